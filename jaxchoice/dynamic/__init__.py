@@ -1,0 +1,1 @@
+"""The dynamic multinomial probit: its model, filter, smoother, forecast and learning."""

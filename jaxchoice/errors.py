@@ -1,0 +1,19 @@
+"""What can go wrong: exceptions for eager calls, and a status for code under `jit`, where nothing can raise."""
+
+from enum import IntEnum
+
+
+class InputError(ValueError):
+    """A fault in the user's data or model. The message names the cause and the place."""
+
+
+class ConvergenceError(RuntimeError):
+    """An iteration stopped before it reached its answer."""
+
+
+class Status(IntEnum):
+    """How a computation ended. The worse outcome has the larger number."""
+
+    OK = 0
+    NOT_CONVERGED = 1
+    INVALID_INPUT = 2

@@ -1,0 +1,1 @@
+"""Choice models: anything that gives best-choice probabilities on subsets."""

@@ -1,0 +1,51 @@
+"""Gaussian beliefs and the Gaussian factors that update them. No covariance is inverted, so any may be singular."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import lu_factor, lu_solve
+
+from jaxchoice.numerics.arrays import diagonal, dot, symmetric
+
+
+class Gaussian(NamedTuple):
+    mean: Array  # [..., p]
+    cov: Array  # [..., p, p]
+
+
+class Information(NamedTuple):
+    """The factor `exp(shift · x - x · precision · x / 2)`."""
+
+    precision: Array
+    shift: Array
+
+
+def condition(prior: Gaussian, factor: Information) -> tuple[Gaussian, Array]:
+    """The normalised product of `prior` and `factor`, and the log of its normaliser."""
+    lu = lu_factor(jnp.eye(len(prior.mean), dtype=prior.cov.dtype) + dot(prior.cov, factor.precision))
+    cov = symmetric(lu_solve(lu, prior.cov))
+    pull = factor.shift - dot(factor.precision, prior.mean)
+    move = dot(cov, pull)
+    log_normaliser = jnp.sum((prior.mean * (factor.shift + pull) + pull * move) / 2 - jnp.log(diagonal(lu[0]) ** 2) / 4)
+    return Gaussian(prior.mean + move, cov), log_normaliser
+
+
+def push_forward(belief: Gaussian, matrix: Array, noise_cov: Array) -> Gaussian:
+    """The distribution of `matrix @ x + noise`. Leading axes broadcast."""
+    mean = dot(matrix, belief.mean[..., None])[..., 0]
+    return Gaussian(mean, symmetric(dot(dot(matrix, belief.cov), matrix.mT) + noise_cov))
+
+
+def pull_back(factor: Information, matrix: Array, noise_cov: Array) -> Information:
+    """What a factor on `matrix @ x + noise` says about `x`."""
+    blur = jnp.eye(len(matrix), dtype=matrix.dtype) + dot(factor.precision, noise_cov)
+    solved = dot(matrix.T, jnp.linalg.solve(blur, jnp.column_stack(factor)))
+    return Information(symmetric(dot(solved[:, :-1], matrix)), solved[:, -1])
+
+
+def displacement(old: Gaussian, new: Gaussian) -> Array:
+    """How far each mean and standard deviation has moved, in standard deviations, as one vector."""
+    # A variance that rounding has left at zero belongs to a coefficient that is known exactly.
+    before, after = (jnp.sqrt(jnp.abs(diagonal(belief.cov))) for belief in (old, new))
+    return (jnp.stack([new.mean - old.mean, after - before]) / jnp.where(after == 0, 1, after)).ravel()

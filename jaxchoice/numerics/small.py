@@ -1,0 +1,58 @@
+"""Many small matrices, with the batch on the last axes: there XLA fuses written-out products and vectorises them."""
+
+import jax.numpy as jnp
+from jax import Array
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`[i, k, ...]` times `[k, j, ...]`."""
+    return matvec(a[:, :, None], b)
+
+
+def matvec(a: Array, x: Array) -> Array:
+    """`[i, k, ...]` times `[k, ...]`."""
+    return inner(a.swapaxes(0, 1), x[:, None])
+
+
+def inner(x: Array, y: Array) -> Array:
+    """The sum of `x * y` over the first axis."""
+    terms = x * y
+    # A reduction ends a fusion, so short sums are written out.
+    return sum(terms[1:], terms[0]) if len(terms) <= 3 else terms.sum(0)
+
+
+def outer(x: Array, y: Array) -> Array:
+    return x[:, None] * y[None]
+
+
+def symmetric(a: Array) -> Array:
+    return (a + a.swapaxes(0, 1)) / 2
+
+
+def diagonal(a: Array) -> Array:
+    return jnp.stack([a[i, i] for i in range(len(a))])
+
+
+def eye_like(a: Array) -> Array:
+    return jnp.eye(len(a), dtype=a.dtype).reshape(a.shape[:2] + (1,) * (a.ndim - 2))
+
+
+def inverse(a: Array) -> tuple[Array, Array]:
+    """The inverse and the log determinant, which is NaN where the determinant is negative."""
+    size = len(a)
+    if size > 3:
+        stacked = jnp.moveaxis(a, (0, 1), (-2, -1))
+        sign, log_det = jnp.linalg.slogdet(stacked)
+        return jnp.moveaxis(jnp.linalg.inv(stacked), (-2, -1), (0, 1)), log_det + jnp.log(sign)
+
+    def cofactor(i: int, j: int) -> Array:
+        if size == 1:
+            return jnp.ones_like(a[0, 0])
+        if size == 2:
+            return (-1) ** (i + j) * a[1 - i, 1 - j]
+        r, s, u, v = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
+        return a[r, u] * a[s, v] - a[r, v] * a[s, u]
+
+    adjugate = jnp.stack([jnp.stack([cofactor(j, i) for j in range(size)]) for i in range(size)])
+    det = inner(a[0], adjugate[:, 0])
+    return adjugate / det, jnp.log(det)

@@ -1,0 +1,155 @@
+"""One orthant probability in any dimension and any tail, by sequential conditioning with minimax tilting.
+
+With `z = mean + L x`, each `x[k]` in turn is drawn above the bound that the earlier ones leave, from a normal shifted
+by `tilt[k]`. The tilt is the saddle point of the log weight (Botev 2017), which keeps the weights nearly equal however
+small the probability is. The nodes are fixed, so the estimate is smooth, and autodiff gives its exact derivatives.
+
+`levels` extends this to order constraints with ties: `z[k]` must exceed every entry of level `levels[k] - 1`. Level 0
+is unconstrained, and includes the constant zero. Levels rise along `z`; negative ones come last and are ignored.
+"""
+
+from collections.abc import Callable
+from itertools import permutations
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import logsumexp
+
+from jaxchoice.numerics.arrays import dot
+from jaxchoice.numerics.normal import CERTAIN, hazard, log_cdf, truncated_quantile
+from jaxchoice.numerics.rules import Rule
+
+_NEWTON_STEPS = 60
+
+
+def _newton_root(residual: Callable[[Array], Array], start: Array, cautious: bool) -> Array:
+    """A root by Newton's method, with implicit derivatives. `cautious` halves steps that raise the residual."""
+    tolerance = np.finfo(start.dtype).eps ** 0.45
+
+    def solve(function: Callable[[Array], Array], start: Array) -> Array:
+        def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            point, _, count = state
+            jacobian, value = jax.jacfwd(lambda y: (function(y),) * 2, has_aux=True)(point)
+            step = jnp.linalg.solve(jacobian, value)
+            size = jnp.max(jnp.abs(step) / (1 + jnp.abs(point)))
+            if cautious:
+                trials = point - 0.5 ** jnp.arange(8, dtype=point.dtype)[:, None] * step
+                return trials[jnp.argmin(jnp.sum(jax.vmap(function)(trials) ** 2, 1))], size, count + 1
+            return point - step, size, count + 1
+
+        state = start, jnp.array(jnp.inf, start.dtype), jnp.array(0)
+        return lax.while_loop(lambda s: (s[1] > tolerance) & (s[2] < _NEWTON_STEPS), improve, state)[0]
+
+    return lax.custom_root(residual, start, solve, lambda linear, y: jnp.linalg.solve(jax.jacfwd(linear)(y), y))
+
+
+def _orthant_saddle(mean: Array, chol: Array) -> tuple[Array, Array]:
+    """The tilt, and the `d` tilted margins at the saddle point, which determine it."""
+    scale = jnp.diagonal(chol)
+    coupling, start = jnp.tril(chol / scale[:, None], -1), mean / scale
+
+    def residual(margin: Array) -> Array:
+        rate = hazard(margin)[0]
+        tilt = dot(rate, coupling)
+        return margin - start - tilt - dot(coupling, tilt + rate)
+
+    margin = _newton_root(residual, lax.stop_gradient(start), cautious=False)
+    return dot(hazard(margin)[0], coupling), margin
+
+
+def _tied_tilt(mean: Array, chol: Array, levels: Array) -> Array:
+    """The saddle point, with a soft maximum for the largest of a tie. Any tilt leaves the estimate unbiased."""
+    scale, bounded = jnp.diagonal(chol), levels > 0
+    rivals = (jnp.append(0, levels) == levels[:, None] - 1) | ~bounded[:, None]
+    softness = scale / 2
+
+    def log_weight(point: Array) -> Array:
+        x, tilt = jnp.split(point, 2)
+        z = mean + dot(chol, x)
+        floor = softness * logsumexp(jnp.where(rivals, jnp.append(0, z) / softness[:, None], -jnp.inf), axis=1)
+        margin = jnp.where(bounded, (z - floor) / scale - x + tilt, CERTAIN)
+        return jnp.sum(log_cdf(margin) + tilt * (tilt / 2 - x))
+
+    return jnp.split(_newton_root(jax.grad(log_weight), jnp.zeros(2 * len(mean), mean.dtype), cautious=True), 2)[1]
+
+
+def _rounded_max(a: Array, b: Array, width: Array) -> Array:
+    """max(a, b) with its corner rounded, since EP cannot settle on a kink.
+
+    The rounding is a fourth-order kernel: it adds as much as it takes away, so the bias is far below sampling error.
+    """
+    gap = jnp.abs(a - b)
+    u = jnp.minimum(gap / width, 1) ** 2
+    return (a + b + jnp.where(gap < width, width * (5 + u * (45 + u * (7 * u - 25))) / 32, gap)) / 2
+
+
+def _hardest_first(mean: Array, cov: Array) -> Array:
+    """The order that takes the least likely inequality next, given the expected values of those before it."""
+
+    def take(state: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, Array, Array], Array]:
+        mean, cov, taken = state
+        sd = jnp.sqrt(jnp.where(taken, 1, jnp.diagonal(cov)))
+        index = jnp.argmin(jnp.where(taken, jnp.inf, mean / sd))
+        column = cov[index] / sd[index]
+        mean += column * hazard(mean[index] / sd[index])[0]
+        return (mean, cov - jnp.outer(column, column), taken | (jnp.arange(len(mean)) == index)), index
+
+    return lax.scan(take, (mean, cov, jnp.zeros(len(mean), bool)), length=len(mean))[1]
+
+
+def best_order(mean: Array, cov: Array) -> Array:
+    """Of some promising orders of the inequalities, the one whose largest weight is least.
+
+    A bad order leaves a binding inequality until it is nearly determined, which makes the integrand a narrow ridge.
+    """
+    mean, cov = lax.stop_gradient((mean, cov))
+
+    def assess(order: Array) -> tuple[Array, Array]:
+        chol = jnp.linalg.cholesky(cov[order][:, order])
+        tilt, margin = _orthant_saddle(mean[order], chol)
+        rate = hazard(margin)[0]
+        pressure = rate * jnp.sqrt(jnp.diagonal(cov)[order]) / jnp.diagonal(chol)
+        return jnp.sum(log_cdf(margin) - tilt * (tilt / 2 + rate)), pressure
+
+    def most_binding_first(order: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+        bound, pressure = assess(order)
+        return order[jnp.argsort(-pressure)], (order, bound)
+
+    if len(mean) <= 4:
+        orders = jnp.array(list(permutations(range(len(mean)))))
+        bounds = jax.vmap(assess)(orders)[0]
+    else:
+        orders, bounds = lax.scan(most_binding_first, _hardest_first(mean, cov), length=2)[1]
+    return orders[jnp.nanargmin(bounds)]
+
+
+def log_probability(mean: Array, cov: Array, rule: Rule, levels: Array | None = None) -> Array:
+    """log P(z > 0) for one `z ~ N(mean [d], cov)`, or of the order in `levels`. `rule` has `d - 1` dimensions."""
+    dtype, count = mean.dtype, len(rule.weights)
+    chol = jnp.linalg.cholesky(cov)
+    tilt = _orthant_saddle(mean, chol)[0] if levels is None else _tied_tilt(mean, chol, levels)
+    # The last variable's tilt is zero, so its draw is never used.
+    nodes = np.clip(np.vstack([rule.nodes, np.full(count, 0.5)]), 1e-20, 1 - np.finfo(dtype).eps).astype(dtype)
+    steepness = jnp.sqrt(1 + jnp.mean(tilt**2))
+
+    def draw(state: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
+        log_weight, expected, floor, highest = state
+        k, column, shift, upper = row
+        if levels is None:
+            margin = expected[k] / column[k] + shift
+        else:
+            opens = levels[k] > jnp.append(0, levels)[k]
+            floor = jnp.where(opens, highest, floor)
+            margin = jnp.where(levels[k] > 0, (expected[k] - floor) / column[k] + shift, CERTAIN)
+        x = shift + truncated_quantile(margin, upper)
+        expected += column[:, None] * x
+        if levels is not None:
+            highest = jnp.where(opens, expected[k], _rounded_max(highest, expected[k], column[k] / (5 * steepness)))
+        return (log_weight + log_cdf(margin) + shift * (shift / 2 - x), expected, floor, highest), None
+
+    zeros = jnp.zeros(count, dtype)
+    start = jnp.log(rule.weights.astype(dtype)), mean[:, None] + zeros, zeros, zeros
+    (log_weight, *_), _ = lax.scan(draw, start, (jnp.arange(len(mean)), chol.T, tilt, nodes))
+    return logsumexp(log_weight)

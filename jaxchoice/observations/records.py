@@ -1,0 +1,151 @@
+"""Observed choices and rankings, checked."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxchoice.errors import InputError
+from jaxchoice.numerics.arrays import as_array, is_traced
+from jaxchoice.observations.inequalities import Inequalities, build_inequalities
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Observations:
+    """N cases over n alternatives with p covariates. Build it with `from_choices` or `from_rankings`.
+
+    Every array but `period` may be traced: the periods decide the layout in memory.
+    """
+
+    covariates: Array  # [N, n, p]
+    tiers: Array  # [N, n]
+    period: Array  # [N]
+    counts: Array  # [N]
+    weights: Array | None  # [N]
+    inequalities: Inequalities
+
+    @property
+    def n_periods(self) -> int:
+        return self.inequalities.n_periods
+
+    @classmethod
+    def from_choices(
+        cls,
+        covariates: ArrayLike,
+        chosen: ArrayLike,
+        *,
+        available: ArrayLike | None = None,
+        period: ArrayLike | None = None,
+        n_periods: int | None = None,
+        counts: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Self:
+        """Best choices: `chosen [N]` is each case's pick, among `available [N, n]`. The rest is `from_rankings`'s."""
+        values = _covariates(covariates)
+        n_cases, n = values.shape[:2]
+        picks = _integers("chosen", chosen, (n_cases,))
+        _refuse((picks < 0) | (picks >= n), f"has a chosen alternative outside 0 to {n - 1}")
+        tiers = (picks[:, None] != np.arange(n)).astype(np.int32)
+        if available is not None:
+            offered = _integers("available", available, (n_cases, n)) != 0
+            _refuse((~offered & (tiers == 0)).any(1), "chose an alternative that is not available")
+            tiers = (tiers + 1) * offered - 1
+        return cls._build(values, tiers, period, n_periods, counts, weights, may_tie=False)
+
+    @classmethod
+    def from_rankings(
+        cls,
+        covariates: ArrayLike,
+        tiers: ArrayLike,
+        *,
+        period: ArrayLike | None = None,
+        n_periods: int | None = None,
+        counts: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Self:
+        """Rankings of any depth.
+
+        Args:
+            covariates: `[N, n, p]`. Those of an alternative that is not on offer are ignored, NaN included.
+            tiers: `[N, n]` integers. Smaller is better, equal means order unknown, negative means not on offer:
+                a best choice is `[1, 0, 1, 1]`, a top two `[1, 0, 2, 2]`, best and worst `[1, 0, 2, 1]`.
+            period: `[N]` integers from 0, in any order. By default all cases share one period.
+            n_periods: by default, up to the last period with a case.
+            counts: `[N]`, how many times each case was observed.
+            weights: `[N]` sampling weights, whose scale changes nothing.
+        """
+        values = _covariates(covariates)
+        places = _integers("tiers", tiers, values.shape[:2])
+        _refuse((places < 0).all(1), "has no alternative on offer")
+        return cls._build(values, places, period, n_periods, counts, weights, may_tie=True)
+
+    @classmethod
+    def _build(
+        cls, covariates: Any, tiers: Any, period: Any, n_periods: int | None, counts: Any, weights: Any, may_tie: bool
+    ) -> Self:
+        n_cases = len(covariates)
+        if not is_traced(covariates, tiers) and (faulty := ~np.isfinite(covariates) & (tiers >= 0)[..., None]).any():
+            case, alternative, column = np.argwhere(faulty)[0]
+            raise InputError(f"case {case} has a covariate that is not finite: alternative {alternative}, column {column}")
+        period, n_periods = checked_periods(period, n_periods, n_cases)
+        counts = np.ones(n_cases, np.int32) if counts is None else _integers("counts", counts, (n_cases,))
+        _refuse(counts < 0, "has a negative count")
+        if weights is not None:
+            weights = _shaped("weights", weights, (n_cases,))
+            _refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
+            if n_cases and not is_traced(weights, counts) and not (weights * counts).any():
+                raise InputError("every case has a weight or a count of zero")
+        inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie)
+        return cls(covariates, tiers, period, counts, weights, inequalities)
+
+
+def checked_periods(period: Any, n_periods: int | None, n_cases: int) -> tuple[Any, int]:
+    """Each case's period and the number of periods, with their defaults filled in."""
+    if is_traced(period, n_periods):
+        raise InputError("period and n_periods decide array shapes, so they cannot be traced: close over them instead")
+    period = np.zeros(n_cases, np.int32) if period is None else _integers("period", period, (n_cases,))
+    n_periods = int(period.max(initial=0)) + 1 if n_periods is None else int(n_periods)
+    if n_periods < 1:
+        raise InputError(f"n_periods must be at least 1, not {n_periods}")
+    _refuse((period < 0) | (period >= n_periods), f"has a period outside 0 to {n_periods - 1}")
+    return period, n_periods
+
+
+def _host(value: Any) -> Any:
+    return as_array(value) if is_traced(value) else np.asarray(value)
+
+
+def _covariates(covariates: Any) -> Any:
+    array = _host(covariates)
+    if array.ndim != 3 or array.shape[1] < 2 or array.shape[2] < 1 or array.dtype.kind not in "biuf":
+        raise InputError(
+            "covariates must be numbers shaped [cases, alternatives, coefficients], with at least two alternatives,"
+            f" not {array.dtype} shaped {array.shape}"
+        )
+    return array if array.dtype.kind == "f" else array.astype(float)
+
+
+def _shaped(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    array = _host(value)
+    if array.shape != shape or array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be numbers shaped {shape}, not {array.dtype} shaped {array.shape}")
+    return array
+
+
+def _integers(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    array = _shaped(name, value, shape)
+    if is_traced(array):
+        return array.astype(jnp.int32)
+    whole = (array == np.floor(array)) & (np.abs(array) < 2**31 - 1)
+    _refuse(~whole.all(tuple(range(1, array.ndim))), f"has a value in {name} that is not a whole number below 2**31")
+    return array.astype(np.int32)
+
+
+def _refuse(faulty: Any, problem: str) -> None:
+    if not is_traced(faulty) and faulty.any():
+        raise InputError(f"case {np.argmax(faulty)} {problem}")

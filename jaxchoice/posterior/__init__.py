@@ -1,0 +1,1 @@
+"""One Gaussian prior times one batch of probit observations."""
