@@ -17,3 +17,8 @@ class Status(IntEnum):
     OK = 0
     NOT_CONVERGED = 1
     INVALID_INPUT = 2
+
+
+def printable(text: object) -> str:
+    """`text` with control characters spelt out, so that a label cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))

@@ -127,7 +127,7 @@ def learn(
         transition_form: "full" learns every entry, and "diagonal" only the diagonal.
         prior_weight: 0 gives pure maximum likelihood, which on small data often runs to a singular `error_cov`.
         tolerance: stop when at most this much log likelihood seems left to gain. By default 1e-4, and 1e-2 in float32.
-        progress: called after each evaluation with their count and the log likelihood so far.
+        progress: called at the start and after each evaluation, with their count and the log likelihood so far.
     """
     if method != "lbfgs":
         raise InputError(f"method must be 'lbfgs', not {method!r}")
@@ -145,6 +145,8 @@ def learn(
     model, data = lax.stop_gradient((model, data)) if is_traced(model, data) else (model, data)
     search = _begin(model, data, coordinates)
     stepwise = progress is not None and not is_traced(search)
+    if stepwise and progress is not None:
+        progress(0, np.nan)
     for until in range(1 if stepwise else max_evaluations, max_evaluations + 1):
         search, learned, final = _resume(search, model, data, coordinates, ep, float(prior_weight), tolerance, until)
         if is_traced(final):

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,17 +13,19 @@ from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import bucket
 
 
-def map_batch(function: Callable[..., Array], arrays: Sequence[Array], ranks: Sequence[int], chunk: int) -> Array:
-    """Apply `function`, which takes one leading batch axis, to broadcast batches of at most `chunk` items.
-
-    `ranks` says how many trailing axes of each array belong to one item.
-    """
-    items = [array.shape[array.ndim - rank :] for array, rank in zip(arrays, ranks, strict=True)]
-    batches = [array.shape[: array.ndim - rank] for array, rank in zip(arrays, ranks, strict=True)]
+def broadcast_batches(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
+    """The common leading shape, where `ranks` says how many trailing axes of each array belong to one item."""
+    batches = [np.shape(array)[: np.ndim(array) - rank] for array, rank in zip(arrays, ranks, strict=True)]
     try:
-        batch = jnp.broadcast_shapes(*batches)
+        return np.broadcast_shapes(*batches)
     except ValueError:
-        raise InputError(f"the leading axes {batches} do not broadcast") from None
+        raise InputError(f"the leading axes {' and '.join(map(str, batches))} do not broadcast") from None
+
+
+def map_batch(function: Callable[..., Any], arrays: Sequence[Array], ranks: Sequence[int], chunk: int) -> Any:
+    """Apply `function`, which takes one leading batch axis, to the broadcast batch, at most `chunk` items at a time."""
+    items = [array.shape[array.ndim - rank :] for array, rank in zip(arrays, ranks, strict=True)]
+    batch = broadcast_batches(arrays, ranks)
     total = math.prod(batch)
     n_chunks = -(-total // chunk)
     size = -(-total // n_chunks) if total else 1
@@ -32,7 +36,7 @@ def map_batch(function: Callable[..., Array], arrays: Sequence[Array], ranks: Se
         return jnp.concatenate([flat, jnp.repeat(flat[:1], n_chunks * size - total, 0)]).reshape(n_chunks, size, *item)
 
     results = lax.map(lambda parts: function(*parts), list(map(chunked, arrays, items)))
-    return results.reshape(-1, *results.shape[2:])[:total].reshape(batch + results.shape[2:])
+    return jax.tree.map(lambda x: x.reshape(n_chunks * size, *x.shape[2:])[:total].reshape(batch + x.shape[2:]), results)
 
 
 def block_size(group_sizes: np.ndarray, overhead: int, largest: int) -> int:

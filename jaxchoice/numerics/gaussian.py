@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy.linalg import lu_factor, lu_solve
 
 from jaxchoice.numerics.arrays import diagonal, dot, symmetric
@@ -49,3 +49,15 @@ def displacement(old: Gaussian, new: Gaussian) -> Array:
     # A variance that rounding has left at zero belongs to a coefficient that is known exactly.
     before, after = (jnp.sqrt(jnp.abs(diagonal(belief.cov))) for belief in (old, new))
     return (jnp.stack([new.mean - old.mean, after - before]) / jnp.where(after == 0, 1, after)).ravel()
+
+
+def covariance_root(cov: Array) -> Array:
+    """A Cholesky factor of one semidefinite matrix. Unlike an eigenvector root, it has a derivative at the identity."""
+    rounding = 64 * jnp.finfo(cov.dtype).eps * diagonal(cov)
+
+    def eliminate(rest: Array, k: Array) -> tuple[Array, Array]:
+        varies = rest[k, k] > rounding[k]
+        column = jnp.where(varies, rest[k] / jnp.sqrt(jnp.where(varies, rest[k, k], 1)), 0)
+        return rest - jnp.outer(column, column), column
+
+    return jnp.tril(lax.scan(eliminate, cov, jnp.arange(len(cov)))[1].T)

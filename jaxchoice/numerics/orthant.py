@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
@@ -70,7 +71,20 @@ def _closed_form_terms(mean: Array, cov: Array) -> Terms:
     return lax.while_loop(lambda state: state[1].any(), mend, (start, finite & ~trusted))[0]
 
 
-_closed_form = jax.custom_jvp(_closed_form_terms)
+_merging = custom_vmap(_closed_form_terms)
+
+
+@_merging.def_vmap
+def _merge_batches(size: int, mapped: list[bool], *inputs: Array) -> tuple[Terms, Terms]:
+    """Join a mapped axis to the batch. Otherwise one member in a tail would send all members through the tail loop."""
+    stacked = (x if has else jnp.broadcast_to(x, (size, *x.shape)) for x, has in zip(inputs, mapped, strict=True))
+    terms = small.split_batch(_merging(*map(small.merge_batch, stacked)), size)
+    return terms, jax.tree.map(lambda _: True, terms)
+
+
+@jax.custom_jvp
+def _closed_form(mean: Array, cov: Array) -> Terms:
+    return _merging(mean, cov)
 
 
 @_closed_form.defjvp
@@ -132,7 +146,7 @@ def batched_log_orthant(mean: Array, cov: Array, points: int = DEFAULT_POINTS) -
         return jnp.zeros(jnp.broadcast_shapes(mean.shape[:-1], cov.shape[:-2]), dtype)
     if size <= CLOSED_FORM_DIMENSIONS:
         return map_batch(lambda m, c: _closed_form_value(m.T, jnp.moveaxis(c, 0, -1)), (mean, cov), (1, 2), 1024)
-    rule = rules.hermite(3, 16) if size == 4 else rules.sobol(size - 1, points)
+    rule = rules.hermite(3, min(round(points ** (1 / 3)), 32)) if size == 4 else rules.sobol(size - 1, points)
     chunk = math.ceil(2**17 / (size * len(rule.weights)))
     return map_batch(jax.checkpoint(jax.vmap(partial(_reordered, rule=rule))), (mean, cov), (1, 2), chunk)
 
@@ -148,7 +162,7 @@ def log_orthant(mean: ArrayLike, cov: ArrayLike, *, points: int = DEFAULT_POINTS
     Args:
         mean: `[..., d]`.
         cov: `[..., d, d]`, positive definite. Under `jit`, one that is not gives NaN.
-        points: Sobol points for five dimensions and more. Fewer dimensions use quadrature.
+        points: Gauss–Hermite nodes in four dimensions, and Sobol points in more. Fewer dimensions need none.
     """
     centre, spread = as_array(mean), as_array(cov)
     if centre.ndim < 1 or spread.shape[-2:] != 2 * centre.shape[-1:]:

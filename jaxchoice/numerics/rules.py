@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+SOBOL_BITS = 23  # cell centres are then exact in float32
+
 
 class Rule(NamedTuple):
     nodes: np.ndarray  # [dimension, count], strictly inside the cube
@@ -38,3 +40,20 @@ def sobol(dimension: int, count: int) -> Rule:
 
     cells = np.floor(count * qmc.Sobol(dimension, rng=0).random(count).T)
     return Rule((cells + 0.5) / count, np.full(count, 1 / count))
+
+
+@cache
+def sobol_replicates(dimension: int, count: int, chunk: int, replicates: int) -> tuple[np.ndarray, np.ndarray]:
+    """Independently scrambled Sobol sets of `count` points, as integers below `2**SOBOL_BITS`, in compact form.
+
+    A digital net is its first `chunk` points, XORed with one offset for each further chunk. Returns those points as
+    `[replicates, dimension, chunk]` and the offsets as `[replicates, count / chunk, dimension]`.
+    """
+    from scipy.stats import qmc
+
+    heads, offsets = [], []
+    for seed in range(replicates):
+        points = (qmc.Sobol(dimension, bits=SOBOL_BITS, rng=seed).random(count) * 2**SOBOL_BITS).astype(np.int32)
+        heads.append(points[:chunk].T)
+        offsets.append(points[::chunk] ^ points[0])
+    return np.stack(heads), np.stack(offsets)

@@ -1,7 +1,20 @@
 """Many small matrices, with the batch on the last axes: there XLA fuses written-out products and vectorises them."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array
+
+
+def merge_batch(tree: Any) -> Any:
+    """From `[K, ..., B]` to `[..., K * B]`."""
+    return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1), tree)
+
+
+def split_batch(tree: Any, count: int) -> Any:
+    """From `[..., count * B]` to `[count, ..., B]`."""
+    return jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], count, -1), -2, 0), tree)
 
 
 def matmul(a: Array, b: Array) -> Array:

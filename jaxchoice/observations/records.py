@@ -1,7 +1,7 @@
 """Observed choices and rankings, checked."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -33,9 +33,8 @@ class Observations:
     def n_periods(self) -> int:
         return self.inequalities.n_periods
 
-    @classmethod
+    @staticmethod
     def from_choices(
-        cls,
         covariates: ArrayLike,
         chosen: ArrayLike,
         *,
@@ -44,9 +43,9 @@ class Observations:
         n_periods: int | None = None,
         counts: ArrayLike | None = None,
         weights: ArrayLike | None = None,
-    ) -> Self:
+    ) -> "Observations":
         """Best choices: `chosen [N]` is each case's pick, among `available [N, n]`. The rest is `from_rankings`'s."""
-        values = _covariates(covariates)
+        values = checked_covariates(covariates)
         n_cases, n = values.shape[:2]
         picks = _integers("chosen", chosen, (n_cases,))
         _refuse((picks < 0) | (picks >= n), f"has a chosen alternative outside 0 to {n - 1}")
@@ -55,11 +54,10 @@ class Observations:
             offered = _integers("available", available, (n_cases, n)) != 0
             _refuse((~offered & (tiers == 0)).any(1), "chose an alternative that is not available")
             tiers = (tiers + 1) * offered - 1
-        return cls._build(values, tiers, period, n_periods, counts, weights, may_tie=False)
+        return assemble(values, tiers, period, n_periods, counts, weights, may_tie=False)
 
-    @classmethod
+    @staticmethod
     def from_rankings(
-        cls,
         covariates: ArrayLike,
         tiers: ArrayLike,
         *,
@@ -67,7 +65,7 @@ class Observations:
         n_periods: int | None = None,
         counts: ArrayLike | None = None,
         weights: ArrayLike | None = None,
-    ) -> Self:
+    ) -> "Observations":
         """Rankings of any depth.
 
         Args:
@@ -79,29 +77,30 @@ class Observations:
             counts: `[N]`, how many times each case was observed.
             weights: `[N]` sampling weights, whose scale changes nothing.
         """
-        values = _covariates(covariates)
+        values = checked_covariates(covariates)
         places = _integers("tiers", tiers, values.shape[:2])
         _refuse((places < 0).all(1), "has no alternative on offer")
-        return cls._build(values, places, period, n_periods, counts, weights, may_tie=True)
+        return assemble(values, places, period, n_periods, counts, weights, may_tie=True)
 
-    @classmethod
-    def _build(
-        cls, covariates: Any, tiers: Any, period: Any, n_periods: int | None, counts: Any, weights: Any, may_tie: bool
-    ) -> Self:
-        n_cases = len(covariates)
-        if not is_traced(covariates, tiers) and (faulty := ~np.isfinite(covariates) & (tiers >= 0)[..., None]).any():
-            case, alternative, column = np.argwhere(faulty)[0]
-            raise InputError(f"case {case} has a covariate that is not finite: alternative {alternative}, column {column}")
-        period, n_periods = checked_periods(period, n_periods, n_cases)
-        counts = np.ones(n_cases, np.int32) if counts is None else _integers("counts", counts, (n_cases,))
-        _refuse(counts < 0, "has a negative count")
-        if weights is not None:
-            weights = _shaped("weights", weights, (n_cases,))
-            _refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
-            if n_cases and not is_traced(weights, counts) and not (weights * counts).any():
-                raise InputError("every case has a weight or a count of zero")
-        inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie)
-        return cls(covariates, tiers, period, counts, weights, inequalities)
+
+def assemble(
+    covariates: Any, tiers: Any, period: Any, n_periods: int | None, counts: Any, weights: Any, may_tie: bool
+) -> Observations:
+    """Check what both constructors share. `may_tie` says whether traced tiers can hold a tie in the middle."""
+    n_cases = len(covariates)
+    if not is_traced(covariates, tiers) and (faulty := ~np.isfinite(covariates) & (tiers >= 0)[..., None]).any():
+        case, alternative, column = np.argwhere(faulty)[0]
+        raise InputError(f"case {case} has a covariate that is not finite: alternative {alternative}, column {column}")
+    period, n_periods = checked_periods(period, n_periods, n_cases)
+    counts = np.ones(n_cases, np.int32) if counts is None else _integers("counts", counts, (n_cases,))
+    _refuse(counts < 0, "has a negative count")
+    if weights is not None:
+        weights = _shaped("weights", weights, (n_cases,))
+        _refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
+        if n_cases and not is_traced(weights, counts) and not (weights * counts).any():
+            raise InputError("every case has a weight or a count of zero")
+    inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie)
+    return Observations(covariates, tiers, period, counts, weights, inequalities)
 
 
 def checked_periods(period: Any, n_periods: int | None, n_cases: int) -> tuple[Any, int]:
@@ -120,7 +119,7 @@ def _host(value: Any) -> Any:
     return as_array(value) if is_traced(value) else np.asarray(value)
 
 
-def _covariates(covariates: Any) -> Any:
+def checked_covariates(covariates: Any) -> Any:
     array = _host(covariates)
     if array.ndim != 3 or array.shape[1] < 2 or array.shape[2] < 1 or array.dtype.kind not in "biuf":
         raise InputError(

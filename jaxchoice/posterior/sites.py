@@ -4,7 +4,7 @@ With cavity `N(m, V)`, and `g`, `H` the derivatives of the log likelihood `log �
 moments gives the precision `-(I + H V)⁻¹ H` and the shift `(I + H V)⁻¹ (g - H m)`. Nothing singular is inverted.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,17 +64,9 @@ def summed(blocks: Blocks, sites: Information) -> Information:
 
 def refresh(blocks: Blocks, sites: Information, posterior: Gaussian, tied: bool, points: int) -> Refreshed:
     """Update every site at once, given each block's `posterior` of the coefficients."""
-    n_blocks, size = blocks.share.shape
-
-    def merged(tree: Any) -> Any:
-        return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1), tree)
-
-    def split(tree: Any) -> Any:
-        return jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], n_blocks, size), -2, 0), tree)
-
-    mean = merged(einsum("kp,kpdb->kdb", posterior.mean, blocks.design))
-    cov = merged(jax.vmap(_project)(blocks.design, posterior.cov))
-    (precision, shift), noise, levels, multiplicity, share = merged((sites, *blocks[1:]))
+    mean = small.merge_batch(einsum("kp,kpdb->kdb", posterior.mean, blocks.design))
+    cov = small.merge_batch(jax.vmap(_project)(blocks.design, posterior.cov))
+    (precision, shift), noise, levels, multiplicity, share = small.merge_batch((sites, *blocks[1:]))
     eye = small.eye_like(cov)
 
     undo, _ = small.inverse(eye - share * small.matmul(cov, precision))
@@ -94,12 +86,13 @@ def refresh(blocks: Blocks, sites: Information, posterior: Gaussian, tied: bool,
 
     active = levels >= 0
     pairs = small.outer(active, active)
-    new_sites, correction, noise_gradient = split(
+    new_sites, correction, noise_gradient = small.split_batch(
         (
             Information(new_precision * pairs, new_shift * active),
             multiplicity * (terms.log_probability - log_site) * active.any(0),
             multiplicity * terms.cov_gradient * pairs,
-        )
+        ),
+        len(blocks.share),
     )
     return Refreshed(new_sites, correction.sum(-1), noise_gradient)
 

@@ -1,0 +1,3 @@
+from jaxchoice.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Tables: files, labels, formulas and fits. Always float64, and the only room that knows pandas."""

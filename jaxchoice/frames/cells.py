@@ -1,0 +1,111 @@
+"""From the cells of a column to numbers, with errors that name the place."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxchoice.errors import InputError
+
+# From a position in a column to words such as "case 7, alternative bus".
+Place = Callable[[int], str]
+
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_MEANT_AS_NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*[-+−]?[.,]?\d[\d.,'’\s]*[$€£¥%)-]?")
+
+
+def quoted(value: Any) -> str:
+    """A label as the user wrote it, without NumPy's type names."""
+    return repr(str(value)) if isinstance(value, str) else str(value)
+
+
+def unknown(kind: str, name: Any, known: Iterable[Any]) -> InputError:
+    """An error for a name that is not among the `known`, with the nearest one."""
+    names = {str(option).strip().casefold(): option for option in known}
+    if near := difflib.get_close_matches(str(name).strip().casefold(), names, n=1):
+        return InputError(f"there is no {kind} {quoted(name)}; did you mean {quoted(names[near[0]])}?")
+    listed = ", ".join(map(quoted, list(names.values())[:20])) + (", ..." if len(names) > 20 else "")
+    return InputError(f"there is no {kind} {quoted(name)}; there are {listed or 'none'}")
+
+
+def column(frame: pd.DataFrame, name: Any) -> pd.Series:
+    if name not in frame.columns:
+        raise unknown("column", name, frame.columns)
+    if isinstance(found := frame[name], pd.DataFrame):
+        raise InputError(f"{found.shape[1]} columns are called {quoted(name)}")
+    return found
+
+
+def distinct(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's index among the distinct values, and those values. An empty cell is an error."""
+    codes, values = pd.factorize(cells)
+    if isinstance(values, pd.CategoricalIndex):
+        values = values.astype(values.categories.dtype)
+    blank = np.zeros(len(values), bool) if values.dtype.kind in "biufM" else values.astype(str).str.strip() == ""
+    if (empty := np.append(blank, True)[codes]).any():
+        raise InputError(f"column {quoted(cells.name)} is empty for {place(int(empty.argmax()))}")
+    return codes, values
+
+
+def labels(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
+    """As `distinct`, in an order that does not depend on the rows', and refusing two spellings of one label."""
+    codes, values = distinct(cells, place)
+    text = values.astype(str)
+    if (clash := (folded := text.str.strip().str.casefold()).duplicated()).any():
+        first, second = np.flatnonzero(folded == folded[clash][0])[:2]
+        raise InputError(
+            f"column {quoted(cells.name)} has both {quoted(values[first])} and {quoted(values[second])}"
+            f" ({place(int(np.argmax(codes == second)))}): spell them alike, or rename one"
+        )
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        order = np.argsort(cells.cat.categories.get_indexer(values))
+    else:
+        order = np.lexsort((text.to_numpy(str), parsed(values)))
+    return np.argsort(order)[codes], values[order]
+
+
+def parsed(values: pd.Index) -> np.ndarray:
+    """Floats, with NaN for what is neither a number nor a yes or no."""
+    if values.dtype.kind in "biuf":
+        return values.to_numpy(float)
+    text = values.astype(str).str.strip().str.casefold()
+    result = pd.to_numeric(text, errors="coerce").to_numpy(float, copy=True)
+    result[np.isnan(result)] = text[np.isnan(result)].map(_FLAGS).to_numpy(float)
+    return result
+
+
+def is_categorical(cells: pd.Series) -> bool:
+    """Whether the cells are words. A single number among them makes the others stray words instead."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return True
+    if cells.dtype.kind in "biufMm":
+        return False
+    text = pd.Index(cells.dropna().unique()).astype(str).str.strip()
+    return not (text.str.fullmatch(_MEANT_AS_NUMBER).any() or np.isfinite(parsed(text)).any())
+
+
+def numbers(cells: pd.Series, place: Place) -> np.ndarray:
+    """Finite floats; yes and true are 1, no and false are 0."""
+    if cells.dtype.kind in "biuf" and np.isfinite(plain := cells.to_numpy(float, na_value=np.nan)).all():
+        return plain
+    codes, values = distinct(cells, place)
+    result = parsed(values)[codes]
+    if (faulty := ~np.isfinite(result)).any():
+        value = values[codes[faulty.argmax()]]
+        comma = "," in str(value) and _MEANT_AS_NUMBER.fullmatch(str(value))
+        hint = "; if commas mark decimals, pass --decimal , (decimal=',' in Python), or else remove them" if comma else ""
+        raise InputError(
+            f"column {quoted(cells.name)} has {quoted(value)} for {place(int(faulty.argmax()))},"
+            f" which is not a finite number{hint}"
+        )
+    return result
+
+
+def require(holds: np.ndarray, cells: pd.Series, place: Place, wanted: str) -> None:
+    """Raise for the first cell where `holds` is false."""
+    if not holds.all():
+        row = int(holds.argmin())
+        raise InputError(f"column {quoted(cells.name)} has {quoted(cells.iloc[row])} for {place(row)}, but {wanted}")

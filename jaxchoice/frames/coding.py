@@ -1,0 +1,183 @@
+"""From a formula and a table to covariates. The coding is fixed when fitting, and reused for new data."""
+
+import itertools
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxchoice.errors import InputError
+from jaxchoice.frames import cells
+from jaxchoice.frames.cells import quoted
+from jaxchoice.frames.data import ChoiceData
+from jaxchoice.frames.expressions import Factor
+from jaxchoice.frames.formula import Formula, Part, Term
+
+MOST_COEFFICIENTS = 500
+
+
+class CodedTerm(NamedTuple):
+    """A term's k columns of values, before they are spread over the alternatives."""
+
+    term: Term
+    names: list[str]  # of the coefficients: for each column, each of `owners`
+    owners: list[int]  # the alternatives that have their own coefficients; none for a generic term
+    values: np.ndarray  # [cases, k] for a person term, and otherwise [cases, alternatives, k]
+
+
+class Design(NamedTuple):
+    terms: list[CodedTerm]
+    available: np.ndarray  # [cases, alternatives]
+    covariates: np.ndarray  # [cases, alternatives, coefficients], zero where not available
+
+    @property
+    def names(self) -> list[str]:
+        return [name for term in self.terms for name in term.names]
+
+    @property
+    def term_of(self) -> np.ndarray:
+        """Each coefficient's position in `terms`."""
+        return np.repeat(np.arange(len(self.terms)), [len(term.names) for term in self.terms])
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """All that new data need to get the fitted coefficients' covariates. It holds plain values only."""
+
+    formula: Formula
+    alternatives: pd.Index
+    base: int
+    levels: dict[str, list[str]]  # for each categorical factor, the reference level first
+
+    @classmethod
+    def fitted_to(cls, formula: Formula, data: ChoiceData, base: Any = None) -> Self:
+        if len(data.alternatives) < 2:
+            raise InputError(f"column {quoted(data.alternatives.name)} has only one alternative on offer")
+        levels = {}
+        for term in formula.terms:
+            rows = _rows(term, data, data.alternatives)
+            for factor in term.factors:
+                if isinstance(factor.expression, str):
+                    written, place = _cells(data, factor.expression, rows)
+                    if factor.categorical or cells.is_categorical(written):
+                        levels[factor.label] = _level_names(cells.labels(written, place)[1])
+        position = 0 if base is None else _position(base, data.alternatives)
+        return cls(formula, data.alternatives, position, levels)
+
+    def design(self, data: ChoiceData) -> Design:
+        """The covariates of `data`, over the fitted alternatives."""
+        positions = np.array([_position(name, self.alternatives, "fitted ") for name in data.alternatives])
+        n = len(self.alternatives)
+
+        def grid(values: np.ndarray) -> np.ndarray:
+            spread = np.zeros((len(data.cases), n, *values.shape[1:]), values.dtype)
+            spread[data.case_of, positions[data.alternative_of]] = values
+            return spread
+
+        layouts = [self._layout(term) for term in self.formula.terms]
+        if (size := sum(len(names) for names, _ in layouts)) > MOST_COEFFICIENTS:
+            widest = max(zip(self.formula.terms, layouts, strict=True), key=lambda pair: len(pair[1][0]))[0]
+            raise InputError(f"the formula has {size} coefficients, most from {widest.label}; the limit is {MOST_COEFFICIENTS}")
+        covariates, terms, first = np.zeros((len(data.cases), n, size)), [], 0
+        for term, (names, owners) in zip(self.formula.terms, layouts, strict=True):
+            by_row = self._values(term, data)
+            values, block = grid(by_row), covariates[..., first : first + len(names)]
+            if term.part is Part.GENERIC:
+                block[:] = values
+            for offset, owner in enumerate(owners):
+                block[:, owner, offset :: len(owners)] = values[:, owner]
+            if term.part is Part.PERSON:
+                values = data.by_case(by_row, term.label, ", so it belongs in the formula's first or third part")
+            terms.append(CodedTerm(term, names, owners, values))
+            first += len(names)
+        return Design(terms, grid(np.ones(len(data.rows), bool)), covariates)
+
+    def _kept_levels(self, term: Term, factor: Factor) -> list[str]:
+        """The reference level goes when the rest of the term is in the model already, as in R."""
+        rest = set(term.factors) - {factor}
+        present = [set(other.factors) for other in self.formula.terms if other.part is term.part]
+        if term.part is Part.PERSON and not self.formula.has_constants:
+            # Without constants, the first lone factor stands in for them.
+            earlier = self.formula.terms[: self.formula.terms.index(term)]
+            spanned = any(other.part is term.part and len(other.factors) == 1 and other.label in self.levels for other in earlier)
+        else:
+            spanned = True
+        levels = self.levels[factor.label]
+        if len(levels) < 2:
+            raise InputError(f"{factor.label} has only one level, {quoted(levels[0])}")
+        return levels[1:] if (rest in present if rest else spanned) else levels
+
+    def _layout(self, term: Term) -> tuple[list[str], list[int]]:
+        pieces = [
+            [f"{factor.label}[{level}]" for level in self._kept_levels(term, factor)]
+            if factor.label in self.levels
+            else [factor.label]
+            for factor in term.factors
+        ]
+        combinations = itertools.islice(itertools.product(*pieces), 100 * MOST_COEFFICIENTS)
+        columns = [":".join(combination) or term.label for combination in combinations]
+        if term.part is Part.GENERIC:
+            return columns, []
+        owners = np.flatnonzero(_scope(term, self.alternatives)).tolist()
+        if term.part is Part.PERSON:
+            owners.remove(self.base)
+        return [f"{column}:{self.alternatives[owner]}" for column in columns for owner in owners], owners
+
+    def _values(self, term: Term, data: ChoiceData) -> np.ndarray:
+        """`[rows, k]`. Cells of alternatives that the term leaves out are not read."""
+        rows = _rows(term, data, self.alternatives)
+        product = reduce(
+            lambda left, right: (left[:, :, None] * right[:, None]).reshape(len(rows), left.shape[1] * right.shape[1]),
+            (self._factor_values(term, factor, data, rows) for factor in term.factors),
+            np.ones((len(rows), 1)),
+        )
+        if not (finite := np.isfinite(product).all(1)).all():
+            raise InputError(f"{term.label} is not a finite number for {data.place(rows[finite.argmin()])}")
+        values = np.zeros((len(data.rows), product.shape[1]))
+        values[rows] = product
+        return values
+
+    def _factor_values(self, term: Term, factor: Factor, data: ChoiceData, rows: np.ndarray) -> np.ndarray:
+        if factor.label not in self.levels:
+            value = factor.evaluate(lambda name: cells.numbers(*_cells(data, name, rows)))
+            return np.broadcast_to(value, len(rows))[:, None]
+        written, place = _cells(data, str(factor.expression), rows)
+        codes, found = cells.distinct(written, place)
+        names = np.array(_level_names(found), object)
+        known = self.levels[factor.label]
+        cells.require(np.isin(names, known)[codes], written, place, f"the fit knows only {', '.join(known[:20])}")
+        return (names[:, None] == np.array(self._kept_levels(term, factor), object)).astype(float)[codes]
+
+
+def _level_names(values: pd.Index) -> list[str]:
+    """Text, so that 2, 2.0 and "2" are one level."""
+    return [str(int(value)) if isinstance(value, float) and value.is_integer() else str(value) for value in values]
+
+
+def _position(name: Any, alternatives: pd.Index, kind: str = "") -> int:
+    names = _level_names(alternatives)
+    if (text := _level_names(pd.Index([name], object))[0]) not in names:
+        raise cells.unknown(f"{kind}alternative", name, alternatives)
+    return names.index(text)
+
+
+def _scope(term: Term, alternatives: pd.Index) -> np.ndarray:
+    """Whether the term applies to each alternative."""
+    scope = np.ones(len(alternatives), bool)
+    for factor in term.factors:
+        if factor.alternatives:
+            scope &= np.isin(np.arange(len(scope)), [_position(name, alternatives) for name in factor.alternatives])
+    if not scope.any():
+        raise InputError(f"{term.label} applies to no alternative")
+    return scope
+
+
+def _rows(term: Term, data: ChoiceData, alternatives: pd.Index) -> np.ndarray:
+    in_scope = _scope(term, alternatives)[[_position(name, alternatives, "fitted ") for name in data.alternatives]]
+    return np.flatnonzero(in_scope[data.alternative_of])
+
+
+def _cells(data: ChoiceData, name: str, rows: np.ndarray) -> tuple[pd.Series, cells.Place]:
+    return cells.column(data.rows, name).iloc[rows], lambda position: data.place(rows[position])

@@ -1,0 +1,212 @@
+"""A fitted dynamic probit, with the user's labels on all that it returns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxchoice.dynamic import inference
+from jaxchoice.dynamic.driver import kalman_smoother
+from jaxchoice.dynamic.forecasting import Forecast
+from jaxchoice.dynamic.learning import Learned
+from jaxchoice.errors import InputError
+from jaxchoice.frames.coding import Coding
+from jaxchoice.frames.data import ChoiceData, Times, require_data
+from jaxchoice.frames.predictions import Scenario
+from jaxchoice.frames.summary import Summary, summarize
+from jaxchoice.frames.times import Clock
+from jaxchoice.observations import Observations
+
+
+class Periods(NamedTuple):
+    """The distinct times of a table, in order."""
+
+    labels: pd.Index
+    times: np.ndarray  # on `clock`
+    clock: Clock
+
+    @classmethod
+    def of(cls, time: Times) -> tuple[Self, np.ndarray]:
+        """The periods, and each case's."""
+        clock = Clock.suited_to(time.values)
+        times, first, period = np.unique(clock.read(time.values), return_index=True, return_inverse=True)
+        return cls(time.labels[first], times, clock), period
+
+    @property
+    def gaps(self) -> np.ndarray:
+        return np.diff(self.times, prepend=self.times[0])
+
+    @property
+    def usual_gap(self) -> float:
+        return float(np.median(self.gaps[1:])) if len(self.times) > 1 else 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DynamicFit:
+    """What `fit(..., model="dynamic_probit")` returns. Utilities are scaled so that the errors' variances average 1."""
+
+    coding: Coding
+    names: list[str]
+    periods: Periods
+    to_user: np.ndarray  # from the state to the user's coefficients
+    observations: Observations  # with the state's covariates
+    learned: Learned
+    mass: np.ndarray  # each case's count times its weight
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return f"<DynamicFit: {self.coding.formula.text}, {self.nobs:,} cases, log likelihood {self.llf:,.2f}>"
+
+    @property
+    def llf(self) -> float:
+        """The log marginal likelihood."""
+        return float(self.learned.log_likelihood)
+
+    @property
+    def nobs(self) -> int:
+        return int(np.sum(self.observations.counts, dtype=np.int64))
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.learned.converged)
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients' posterior means in the last period."""
+        return self._last["mean"].rename("params")
+
+    @property
+    def bse(self) -> pd.Series:
+        """Their posterior standard deviations."""
+        return self._last["sd"].rename("bse")
+
+    @property
+    def drift(self) -> pd.Series:
+        """The standard deviation of each coefficient's change in one unit of time: a month, a day, or 1."""
+        variance = np.einsum("ap,pq,aq->a", self.to_user, self._drift_rate, self.to_user)
+        # What rounding leaves of a held coefficient's drift is far below the scale of its own coordinates.
+        rounding = 1e-13 * np.einsum("ap,pq,aq->a", *map(np.abs, (self.to_user, self._drift_rate, self.to_user)))
+        return pd.Series(np.sqrt(np.where(variance > rounding, variance, 0)), self._parameters, name="drift")
+
+    @property
+    def error_cov(self) -> pd.DataFrame:
+        """The errors' covariance. Only differences are identified; `error_cov_from_base` has those."""
+        return pd.DataFrame(self.learned.model.error_cov, self.coding.alternatives, self.coding.alternatives)
+
+    @property
+    def error_cov_from_base(self) -> pd.DataFrame:
+        """The covariance of the errors' differences from the base alternative."""
+        cov, base = self.error_cov, self.coding.alternatives[self.coding.base]
+        cov = cov - cov.loc[base]
+        return cov.sub(cov[base], axis=0).drop(index=base, columns=base)
+
+    def paths(self, kind: str = "smoothed") -> pd.DataFrame:
+        """(time, parameter) × ["mean", "sd"], given all the data, or if "filtered" the data up to each time."""
+        return self._combinations(self.to_user, self._parameters, kind)
+
+    def strengths(self, kind: str = "smoothed") -> pd.DataFrame:
+        """(time, alternative) × ["mean", "sd"]: the constants, free of the base, in the periods that offer each.
+
+        They are measured from the mean of the alternatives that most periods offer.
+        """
+        if not self.coding.formula.has_constants:
+            raise InputError("strengths are the alternatives' constants, and this formula has none")
+        n = len(self.coding.alternatives)
+        offered = np.zeros((len(self.periods.times), n), bool)
+        np.logical_or.at(offered, self.observations.period, self.observations.tiers >= 0)
+        constants = np.insert(self.to_user[: n - 1], self.coding.base, 0, 0)
+        regular = offered.sum(0) >= np.median(offered.sum(0))
+        return self._combinations(constants - constants[regular].mean(0), self.coding.alternatives, kind)[offered.ravel()]
+
+    def predict(self, data: ChoiceData) -> pd.DataFrame:
+        """case × alternative: choice probabilities, over the coefficients' uncertainty. No outcome is needed.
+
+        Times within the fit use the smoothed coefficients, and later ones a forecast. Without times, the last period's.
+        """
+        return self._scenario(data).choice_probabilities()
+
+    def rank_probabilities(self, data: ChoiceData, top: int | None = None, *, points: int | None = None) -> pd.DataFrame:
+        """(case, alternative) × rank, as in `predict`. An alternative that is not on offer has a row of zeros."""
+        return self._scenario(data).rank_probabilities(top, points)
+
+    def expected_borda(self, data: ChoiceData, m: int | None = None) -> pd.DataFrame:
+        """case × alternative: the expected Borda-m score. By default m is the number of alternatives on offer."""
+        return self._scenario(data).expected_borda(m)
+
+    def next_ranks(self) -> pd.DataFrame:
+        """alternative × rank: the last period's cases again, one usual gap later, averaged where each is on offer."""
+        last = np.flatnonzero(self.observations.period == len(self.periods.times) - 1)
+        last = last[self.mass[last] > 0] if self.mass[last].any() else last
+        available = np.asarray(self.observations.tiers[last] >= 0)
+        times = np.full(len(last), self.periods.times[-1] + self.periods.usual_gap)
+        scenario = self._scenario_at(pd.Index(last), np.asarray(self.observations.covariates[last]), available, times)
+        return scenario.mean_ranks(self.mass[last] if self.mass[last].any() else np.ones(len(last)))
+
+    def summary(self) -> Summary:
+        """The fit as text."""
+        return summarize(self)
+
+    @property
+    def _parameters(self) -> pd.Index:
+        return pd.Index(self.names, name="parameter")
+
+    @cached_property
+    def _last(self) -> pd.DataFrame:
+        return self.paths().iloc[-len(self.names) :].droplevel(0)
+
+    @property
+    def _drift_rate(self) -> np.ndarray:
+        return np.asarray(self.learned.model.drift_cov[-1]) / (self.periods.gaps[-1] or 1)
+
+    @cached_property
+    def _filtered(self) -> inference.Posterior:
+        with jax.enable_x64(True):
+            return jax.device_get(inference.filter(self.learned.model, self.observations))
+
+    def _combinations(self, matrix: np.ndarray, labels: pd.Index, kind: str) -> pd.DataFrame:
+        """The paths of `matrix @ state`."""
+        if kind not in ("smoothed", "filtered"):
+            raise InputError(f"kind must be 'smoothed' or 'filtered', not {kind!r}")
+        posterior = self.learned.smoothed if kind == "smoothed" else self._filtered
+        mean, variance = posterior.mean @ matrix.T, np.sum(matrix @ posterior.cov * matrix, -1)
+        times, rows = np.divmod(np.arange(mean.size), len(labels))
+        # Levels in this order, rather than sorted as text, keep `unstack` in the order of time.
+        index = pd.MultiIndex([self.periods.labels, labels], [times, rows], names=["time", labels.name])
+        return pd.DataFrame({"mean": mean.ravel(), "sd": np.sqrt(variance).ravel()}, index)
+
+    def _scenario(self, data: ChoiceData) -> Scenario:
+        require_data(data)
+        design = self.coding.design(data)
+        last = np.full(len(data.cases), self.periods.times[-1])
+        times = last if data.time is None else self.periods.clock.read(data.time.values)
+        return self._scenario_at(data.cases, design.covariates @ self.to_user, design.available, times)
+
+    def _scenario_at(self, cases: pd.Index, covariates: np.ndarray, available: np.ndarray, times: np.ndarray) -> Scenario:
+        distinct, when = np.unique(times, return_inverse=True)
+        return Scenario.forecast(cases, self.coding.alternatives, self._beliefs(distinct), when, covariates, available)
+
+    def _beliefs(self, times: np.ndarray) -> Forecast:
+        """The state at any sorted times. Beyond either end, the walk goes on from that end."""
+        known, smoothed, model = self.periods.times, self.learned.smoothed, self.learned.model
+        inside = np.clip(times, known[0], known[-1])
+        grid = np.union1d(known, inside)
+        posterior: Any = smoothed
+        if len(grid) > len(known):
+            # A time between two periods is an empty period.
+            def padded(part: np.ndarray) -> np.ndarray:
+                result = np.zeros((len(grid), *part.shape[1:]))
+                result[np.searchsorted(grid, known)] = part
+                return result
+
+            finer = replace(model, drift_cov=np.diff(grid, prepend=grid[0])[:, None, None] * self._drift_rate)
+            with jax.enable_x64(True):
+                posterior = jax.device_get(_smooth_sites(finer, jax.tree.map(padded, smoothed.information))[0])
+        index = np.searchsorted(grid, inside)
+        cov = posterior.cov[index] + np.abs(times - inside)[:, None, None] * self._drift_rate
+        return Forecast(posterior.mean[index], cov, model.error_cov)
+
+
+_smooth_sites = jax.jit(kalman_smoother)

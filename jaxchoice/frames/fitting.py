@@ -1,0 +1,95 @@
+"""`fit`: from a formula and a table to a fitted model."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxchoice.dynamic.learning import learn
+from jaxchoice.dynamic.model import DynamicProbit
+from jaxchoice.errors import ConvergenceError, InputError
+from jaxchoice.frames import cells
+from jaxchoice.frames.coding import Coding
+from jaxchoice.frames.data import ChoiceData, require_data
+from jaxchoice.frames.dynamic_fit import DynamicFit, Periods
+from jaxchoice.frames.formula import Formula
+from jaxchoice.frames.random_walk import held_coefficients, random_walk
+from jaxchoice.frames.scaling import standardize
+from jaxchoice.observations import Observations
+
+MODELS = ("dynamic_probit",)
+MOST_CORRELATED_ALTERNATIVES = 30
+MOST_STATE_ENTRIES = 2**26
+
+
+def fit(
+    formula: str,
+    data: ChoiceData,
+    model: str,
+    *,
+    base: Any = None,
+    ranked: bool = False,
+    constant: Iterable[str] = (),
+    independent_errors: bool = False,
+    progress: Callable[[int, float], None] | None = None,
+) -> DynamicFit:
+    """Fit a choice model to a table, in float64. A fit that does not converge raises `ConvergenceError`.
+
+    Args:
+        formula: `outcome ~ generic | person | alternative-specific`, such as "chosen ~ cost | income | time".
+        model: "dynamic_probit": coefficients on a random walk, whose speed is learned for each term.
+        base: the alternative whose constant and person coefficients are zero; by default the first in sorted order.
+        ranked: whether the outcome is a rank, with 1 for the best. Otherwise it is 1 for the choice and 0 for the rest.
+        constant: terms or single coefficients that do not drift, such as "cost", "Intercept" or "income:car".
+        independent_errors: keep the errors independent with unit variance, instead of learning their covariance.
+        progress: called now and then with the number of evaluations and the log likelihood so far.
+    """
+    if model not in MODELS:
+        raise cells.unknown("model", model, MODELS)
+    require_data(data)
+    if data.time is None:
+        raise InputError("the dynamic probit needs each case's time: pass --time COLUMN (time= in from_long)")
+    parsed = Formula.parse(formula)
+    tiers = data.tiers(parsed.outcome, ranked)
+    coding = Coding.fitted_to(parsed, data, base)
+    n = len(coding.alternatives)
+    if n > MOST_CORRELATED_ALTERNATIVES and not independent_errors:
+        raise InputError(
+            f"an error covariance is learned for up to {MOST_CORRELATED_ALTERNATIVES} alternatives, not {n}:"
+            " pass --independent-errors (independent_errors=True in Python)"
+        )
+    design = coding.design(data)
+    if not ((tiers.max(1, keepdims=True) > tiers) & design.available)[data.mass > 0].any():
+        raise InputError(f"column {parsed.outcome!r} prefers no alternative to another in any case")
+    held = held_coefficients(design, constant)
+    walk = random_walk(design, standardize(design, data.mass), held)
+    periods, period = Periods.of(data.time)
+    p, n_periods = len(held), len(periods.times)
+    if n_periods * p * p > MOST_STATE_ENTRIES:
+        raise InputError(f"{n_periods:,} distinct times are too many for {p} coefficients: round them to days or months")
+
+    span = np.ptp(periods.times) or 1.0
+    drift_cov = (periods.gaps / span)[:, None, None] * walk.drift_cov
+    start = DynamicProbit(np.zeros(p), walk.initial_cov, np.eye(p), drift_cov, np.eye(n))  # type: ignore[arg-type]
+    free = ["error_cov"] * (not independent_errors) + ["drift_cov"] * bool(drift_cov.any())
+    covariates = design.covariates @ walk.to_user
+    with jax.enable_x64(True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "learning stopped short", RuntimeWarning)
+        observations = Observations.from_rankings(covariates, tiers, period=period, counts=data.counts, weights=data.weights)
+        learned = learn(start, observations, free, drift_groups=walk.drift_groups.tolist(), progress=progress)
+        if not learned.converged:
+            raise ConvergenceError(
+                f"learning did not converge in {learned.evaluations} evaluations: hold some terms constant, or keep"
+                " the errors independent"
+            )
+    notes = []
+    varies = any(term.values.ndim == 3 for term in design.terms)
+    if "error_cov" in free and n > 2 and not ranked and not varies:
+        notes.append("No covariate varies between alternatives, so the error covariance rests mostly on its prior.")
+    if data.person is not None and data.person.has_duplicates:
+        notes.append("One person's choices count as independent, which can narrow the bands and inflate the drift.")
+    if n_periods == 1:
+        notes.append("All cases share one time, so no drift can be learned.")
+    return DynamicFit(coding, design.names, periods, walk.to_user, observations, jax.device_get(learned), data.mass, notes)

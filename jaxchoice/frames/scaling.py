@@ -1,0 +1,98 @@
+"""Standard coordinates for the coefficients, in which one prior suits every table.
+
+In them no prediction depends on a unit, an origin, a reference level or the base alternative: each term is whitened,
+what the constants explain of it is taken out, and alternatives enter through orthonormal contrasts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxchoice.errors import InputError
+from jaxchoice.frames.coding import CodedTerm, Design
+from jaxchoice.frames.formula import Part
+from jaxchoice.numerics.differences import contrast_basis
+
+
+class Scaling(NamedTuple):
+    """The user's coefficients are `(I - centring) @ whitening @` the standard ones."""
+
+    whitening: np.ndarray  # block diagonal, by term
+    centring: np.ndarray  # each covariate's regression on the constants, in the constants' rows
+
+
+def standardize(design: Design, mass: np.ndarray) -> Scaling:
+    """The scaling for cases that count `mass` each. Raises if the covariates do not identify the coefficients."""
+    available, p = design.available, design.covariates.shape[-1]
+    mass = mass / mass.sum()
+    case, root_share = np.nonzero(available)[0], np.sqrt(mass / available.sum(1))
+    rows = design.covariates[available]
+    magnitude = np.linalg.norm(rows * root_share[case, None], axis=0)
+    # Only differences within a case bear on a choice.
+    rows -= (design.covariates.sum(1) / available.sum(1, keepdims=True))[case]
+    rows *= root_share[case, None]
+
+    centring, has_constants = np.zeros((p, p)), not design.terms[0].term.factors
+    if flat := [index for index in range(p) if np.linalg.norm(rows[:, index]) <= 1e-12 * magnitude[index]]:
+        raise _no_variation(design, flat[0], beside_constants=False)
+    if has_constants:
+        k = len(design.terms[0].names)
+        centring[:k, k:] = np.linalg.lstsq(rows[:, :k].T @ rows[:, :k], rows[:, :k].T @ rows[:, k:])[0]
+        rows[:, k:] -= rows[:, :k] @ centring[:k, k:]
+    gram = rows.T @ rows
+    _require_identified(design, gram, magnitude)
+
+    whitening = np.zeros((p, p))
+    for index, term in enumerate(design.terms):
+        block = np.ix_(design.term_of == index, design.term_of == index)
+        if term.term.part is Part.GENERIC:
+            whitening[block] = _inverse_root(gram[block])
+        else:
+            whitening[block] = _spread_whitening(term, available, mass, has_constants and index > 0)
+    return Scaling(whitening, centring)
+
+
+def _inverse_root(cov: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(np.linalg.cholesky(cov)).T
+
+
+def _spread_whitening(term: CodedTerm, available: np.ndarray, mass: np.ndarray, centred: bool) -> np.ndarray:
+    """For a term with a coefficient for each of its `owners`."""
+
+    def whiten(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        values = values - centred * np.average(values, 0, mass)
+        return _inverse_root(values.T * mass @ values / mass.sum())
+
+    n = available.shape[1]
+    if term.term.part is Part.PERSON:
+        contrasts = contrast_basis(n)
+        from_base = contrasts[term.owners] - np.delete(contrasts, term.owners, 0)
+        return np.kron(whiten(term.values, mass), from_base)
+    places = np.eye(len(term.owners))
+    return sum(
+        np.kron(whiten(term.values[:, owner], mass * available[:, owner]), np.diag(place))
+        for owner, place in zip(term.owners, places, strict=True)
+    )
+
+
+def _no_variation(design: Design, index: int, beside_constants: bool) -> InputError:
+    name, term = design.names[index], design.terms[design.term_of[index]].term
+    if beside_constants:
+        cause = "is the same in every case, so the constants already hold it"
+    elif term.part is Part.GENERIC:
+        cause = f"is the same for all alternatives of a case; put it in the second part: 'outcome ~ ... | {term.label}'"
+    elif term.factors:
+        cause = f"is zero wherever it applies; limit the term to other alternatives with on({term.label}, ...)"
+    else:
+        cause = "belongs to an alternative that never meets another"
+    return InputError(f"the data cannot identify {name}: it {cause}")
+
+
+def _require_identified(design: Design, gram: np.ndarray, magnitude: np.ndarray) -> None:
+    spread = np.sqrt(np.diag(gram))
+    if (flat := spread <= 1e-12 * magnitude).any():
+        raise _no_variation(design, int(flat.argmax()), beside_constants=True)
+    eigenvalues, vectors = np.linalg.eigh(gram / np.outer(spread, spread))
+    if (lost := eigenvalues < 1e-10).any():
+        involved = np.array(design.names)[np.linalg.norm(vectors[:, lost], axis=1) > 1e-3]
+        raise InputError(f"the data cannot tell these coefficients apart, so drop a term: {', '.join(involved)}")

@@ -1,0 +1,1 @@
+"""Rank distributions of choice models."""
