@@ -19,7 +19,6 @@ from jaxchoice.numerics.batching import map_batch
 CLOSED_FORM_DIMENSIONS = 3
 DEFAULT_POINTS = 4096
 _TAIL_NODES = 20
-_TAIL_BATCH = 4
 
 
 class Terms(NamedTuple):
@@ -47,7 +46,7 @@ def _differentiated(log_probability: Callable[..., Array], *batch: Array | None)
 
 
 def _closed_form_terms(mean: Array, cov: Array) -> Terms:
-    """Plackett's identity for all, then quadrature for the few that lie in a tail, a handful at a time."""
+    """Plackett's identity for all, then quadrature for the few that lie in a tail, one at a time."""
     if len(mean) == 1:
         sd = jnp.sqrt(cov[0])
         rate, shrinkage = normal.hazard(mean / sd)
@@ -57,12 +56,9 @@ def _closed_form_terms(mean: Array, cov: Array) -> Terms:
 
     def mend(state: tuple[Terms, Array]) -> tuple[Terms, Array]:
         terms, pending = state
-        _, index = lax.top_k(pending.astype(jnp.float32), min(_TAIL_BATCH, len(pending)))
-        index = jnp.where(pending[index], index, index[0])
-        exact = _differentiated(in_tail, mean[..., index], cov[..., index])
-        # Repeated indices would be summed by a derivative, so only the first of them is written.
-        target = jnp.where((index != index[0]) | (jnp.arange(len(index)) == 0), index, len(pending))
-        mended = jax.tree.map(lambda old, new: old.at[..., target].set(new, mode="drop"), terms, exact)
+        index = jnp.argmax(pending)
+        exact = _differentiated(in_tail, *(lax.dynamic_slice_in_dim(x, index, 1, -1) for x in (mean, cov)))
+        mended = jax.tree.map(lambda old, new: lax.dynamic_update_slice_in_dim(old, new, index, -1), terms, exact)
         return mended, pending.at[index].set(False)
 
     # Input that is not a number has nothing to mend, and must not keep the loop busy.

@@ -34,7 +34,7 @@ def _pair_pdf(x: Array, y: Array, r: Array) -> Array:
 
 def _pair_cdf(x: Array, y: Array, r: Array) -> Array:
     along, weights = _path(1 - r * r)
-    return cdf(x) * cdf(y) + r * (weights * _pair_pdf(x, y, along * r)).sum(0)
+    return cdf(x) * cdf(y) + r * small.total(weights * _pair_pdf(x, y, along * r))
 
 
 def _determinant(rxy: Array, rxz: Array, ryz: Array) -> Array:
@@ -74,7 +74,7 @@ def _trivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     xy, yz, zx = _edge(x, y, z, rxy, rxz, ryz)
     zero = jnp.zeros_like(xy)
     edges = jnp.stack([jnp.stack(row) for row in ([zero, xy, zx], [xy, zero, yz], [zx, yz, zero])])
-    return cdf(x[0]) * pairs[3] + (weights * change).sum(0), pairs[:3], edges, det / (1 - rxy * rxy).max(0)
+    return cdf(x[0]) * pairs[3] + small.total(weights * change), pairs[:3], edges, det / (1 - rxy * rxy).max(0)
 
 
 def orthant_terms(mean: Array, cov: Array) -> tuple[Array, Array, Array, Array]:
@@ -82,6 +82,7 @@ def orthant_terms(mean: Array, cov: Array) -> tuple[Array, Array, Array, Array]:
     sd = jnp.sqrt(small.diagonal(cov))
     x, r = mean / sd, cov / small.outer(sd, sd)
     probability, faces, edges, room = (_bivariate if len(mean) == 2 else _trivariate)(x, r)
+    edges = small.stored(edges)
     # The limits keep the error of log P under 1e-6 in float64, and 1e-3 in float32.
     smallest = 1e-3 if is_single(x) else jnp.clip(1e-9 / room**2, 1e-8, 1e-3)
     trusted = probability > smallest

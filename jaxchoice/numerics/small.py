@@ -1,10 +1,13 @@
 """Many small matrices, with the batch on the last axes: there XLA fuses written-out products and vectorises them."""
 
+from functools import reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jaxchoice.numerics.arrays import dot
 
 
 def merge_batch(tree: Any) -> Any:
@@ -17,6 +20,15 @@ def split_batch(tree: Any, count: int) -> Any:
     return jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], count, -1), -2, 0), tree)
 
 
+def stored(x: Array) -> Array:
+    """`x`, computed once.
+
+    XLA's CPU backend fuses a chain of cheap operations into each reader, so nested products would be recomputed
+    dozens of times. It ignores barriers, but it does not repeat a division, here by a 1 that it cannot see.
+    """
+    return x / (0 * jax.lax.stop_gradient(x) + 1)
+
+
 def matmul(a: Array, b: Array) -> Array:
     """`[i, k, ...]` times `[k, j, ...]`."""
     return matvec(a[:, :, None], b)
@@ -24,14 +36,19 @@ def matmul(a: Array, b: Array) -> Array:
 
 def matvec(a: Array, x: Array) -> Array:
     """`[i, k, ...]` times `[k, ...]`."""
-    return inner(a.swapaxes(0, 1), x[:, None])
+    if len(x) > 3:
+        return (a * x).sum(1)
+    return stored(reduce(jnp.add, (a[:, k] * x[k] for k in range(len(x)))))
 
 
 def inner(x: Array, y: Array) -> Array:
     """The sum of `x * y` over the first axis."""
-    terms = x * y
-    # A reduction ends a fusion, so short sums are written out.
-    return sum(terms[1:], terms[0]) if len(terms) <= 3 else terms.sum(0)
+    return matvec(x[None], y)[0]
+
+
+def total(x: Array) -> Array:
+    """The sum over the first axis, as a product: XLA's CPU reductions would run what feeds them unvectorised."""
+    return dot(jnp.ones((1, len(x)), x.dtype), x.reshape(len(x), -1)).reshape(x.shape[1:])
 
 
 def outer(x: Array, y: Array) -> Array:

@@ -36,7 +36,7 @@ class Refreshed(NamedTuple):
 def _project(design: Array, cov: Array) -> Array:
     """`designᵀ cov design` for each observation of one block."""
     half = einsum("pq,qdb->pdb", cov, design)
-    return (design[:, :, None] * half[:, None]).sum(0)
+    return small.total(design[:, :, None] * half[:, None])
 
 
 def make_blocks(data: Inequalities, error_cov: Array) -> Blocks:
@@ -55,9 +55,9 @@ def summed(blocks: Blocks, sites: Information) -> Information:
     """What each block's sites say about the coefficients: all that reaches the state."""
 
     def one(design: Array, multiplicity: Array, site: Information) -> Information:
-        weighted = small.inner(design.swapaxes(0, 1)[:, :, None], site.precision[:, None])
-        both = einsum("pdb,qdb->pq", design, jnp.concatenate([weighted, site.shift[None]]) * multiplicity)
-        return Information(both[:, :-1], both[:, -1])
+        precision, shift = (small.stored(part * multiplicity) for part in site)
+        weighted = small.matmul(design, precision)
+        return Information(einsum("qdb,pdb->qp", weighted, design), einsum("pdb,db->p", design, shift))
 
     return jax.vmap(one)(blocks.design, blocks.multiplicity, sites)
 
@@ -71,7 +71,7 @@ def refresh(blocks: Blocks, sites: Information, posterior: Gaussian, tied: bool,
 
     undo, _ = small.inverse(eye - share * small.matmul(cov, precision))
     cavity_mean = small.matvec(undo, mean - share * small.matvec(cov, shift))
-    cavity_cov = small.symmetric(small.matmul(undo, cov))
+    cavity_cov = small.stored(small.symmetric(small.matmul(undo, cov)))
     terms = orthant_terms(cavity_mean, cavity_cov + noise, levels, tied, points)
     redo, _ = small.inverse(eye + small.matmul(terms.hessian, cavity_cov))
     # Asymmetry from rounding would grow with every sweep.
