@@ -72,7 +72,11 @@ def assert_gradient_matches(function, point, step=1e-5, rtol=1e-5, atol=1e-7):
     gradients = jax.tree.leaves(jax.grad(function)(point))
     for index, leaf in enumerate(leaves):
         direction = rng.normal(size=np.shape(leaf))
-        if direction.ndim >= 2 and direction.shape[-1] == direction.shape[-2] and np.allclose(leaf, np.matrix_transpose(leaf)):
+        if (
+            direction.ndim >= 2
+            and direction.shape[-1] == direction.shape[-2]
+            and np.allclose(leaf, np.matrix_transpose(leaf))
+        ):
             direction = direction + direction.mT
         above, below = (
             function(structure.unflatten([*leaves[:index], leaf + move * direction, *leaves[index + 1 :]]))

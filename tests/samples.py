@@ -16,7 +16,9 @@ def series(n, p=2, sizes=(4, 0, 3), depth=1, seed=0):
     rng = np.random.default_rng(seed)
     period = np.repeat(np.arange(len(sizes)), sizes)
     transition = 0.9 * np.eye(p) + 0.1 * rng.normal(size=(p, p))
-    model = jc.DynamicProbit(0.3 * rng.normal(size=p), covariance(rng, p), transition, 0.2 * covariance(rng, p), covariance(rng, n))
+    model = jc.DynamicProbit(
+        0.3 * rng.normal(size=p), covariance(rng, p), transition, 0.2 * covariance(rng, p), covariance(rng, n)
+    )
     covariates = rng.normal(size=(len(period), n, p))
     utilities = covariates @ rng.normal(size=p) + rng.multivariate_normal(np.zeros(n), model.error_cov, len(period))
     return model, covariates, np.minimum(np.argsort(np.argsort(-utilities)), depth), period
@@ -27,7 +29,9 @@ def trips(n_periods=6, per_period=60, seed=0):
     rng, count = np.random.default_rng(seed), n_periods * per_period
     period = np.repeat(np.arange(n_periods), per_period)[:, None]
     cost, time, income = rng.normal(size=(count, 3)), rng.normal(size=(count, 3)), rng.normal(size=(count, 1))
-    utility = np.linspace(-0.5, -2, n_periods)[period] * cost - time + income * [0, 0.5, -0.4] + rng.normal(size=(count, 3))
+    utility = (
+        np.linspace(-0.5, -2, n_periods)[period] * cost - time + income * [0, 0.5, -0.4] + rng.normal(size=(count, 3))
+    )
     columns = {
         "case": 900 + np.arange(count)[:, None],
         "alt": np.array(["bus", "car", "rail"]),

@@ -21,7 +21,9 @@ def test_a_forecast_is_the_filter_over_empty_periods(filtered):
     ahead = jc.forecast(*filtered, steps=2)
     np.testing.assert_allclose(ahead.mean, longer.mean[-1])
     np.testing.assert_allclose(ahead.cov, longer.cov[-1])
-    np.testing.assert_allclose(jc.forecast(*filtered, transition=np.eye(2), drift_cov=np.zeros((2, 2))).cov, filtered[1].cov[-1])
+    np.testing.assert_allclose(
+        jc.forecast(*filtered, transition=np.eye(2), drift_cov=np.zeros((2, 2))).cov, filtered[1].cov[-1]
+    )
 
 
 def test_ranks_carry_the_uncertainty_of_the_coefficients(filtered):
@@ -55,7 +57,9 @@ def test_simulation_follows_the_model():
 def test_simulation_respects_availability_and_depth():
     model, covariates, _, period = series(5)
     available = np.tile([True, False, True, True, True], (len(period), 1))
-    tiers = jc.simulate(jax.random.key(0), model, covariates, period=period, available=available, top=2).observations.tiers
+    tiers = jc.simulate(
+        jax.random.key(0), model, covariates, period=period, available=available, top=2
+    ).observations.tiers
     assert (tiers[:, 1] == -1).all()
     assert (np.sort(tiers) == [-1, 0, 1, 2, 2]).all()
 

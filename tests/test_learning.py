@@ -7,7 +7,9 @@ from scipy.optimize import minimize_scalar
 
 import jaxchoice as jc
 
-TRUTH = jc.DynamicProbit(np.zeros(2), np.eye(2), np.diag([0.95, 0.5]), np.diag([0.05, 0.6]), np.array([[1.0, -0.5], [-0.5, 2.0]]))
+TRUTH = jc.DynamicProbit(
+    np.zeros(2), np.eye(2), np.diag([0.95, 0.5]), np.diag([0.05, 0.6]), np.array([[1.0, -0.5], [-0.5, 2.0]])
+)
 
 
 def simulated(model, n_periods, per_period, seed=0):
@@ -29,16 +31,25 @@ def test_everything_is_recovered_at_once(observations):
     np.testing.assert_allclose(learned.model.error_cov, TRUTH.error_cov, atol=0.35)
     np.testing.assert_allclose(learned.model.transition, TRUTH.transition, atol=0.15)
     np.testing.assert_allclose(np.log(np.diag(learned.model.drift_cov) / np.diag(TRUTH.drift_cov)), 0, atol=0.6)
-    assert learned.log_likelihood == pytest.approx(jc.smooth(learned.model, observations).log_likelihood, abs=1e-4)
+    np.testing.assert_allclose(learned.log_likelihood, jc.smooth(learned.model, observations).log_likelihood, atol=1e-4)
 
 
 def test_maximum_likelihood_agrees_with_a_search_without_gradients(observations):
     def loss(log_factor):
-        return -jc.smooth(replace(TRUTH, drift_cov=TRUTH.drift_cov * [1, np.exp(log_factor)]), observations).log_likelihood
+        return -jc.smooth(
+            replace(TRUTH, drift_cov=TRUTH.drift_cov * [1, np.exp(log_factor)]), observations
+        ).log_likelihood
 
     best = minimize_scalar(loss, bounds=(-2, 2))
     start, reports = replace(TRUTH, drift_cov=TRUTH.drift_cov * [1, 1e-3]), []
-    learned = jc.learn(start, observations, "drift_cov", drift_groups=[-1, 7], prior_weight=0, progress=lambda *report: reports.append(report))
+    learned = jc.learn(
+        start,
+        observations,
+        "drift_cov",
+        drift_groups=[-1, 7],
+        prior_weight=0,
+        progress=lambda *report: reports.append(report),
+    )
     np.testing.assert_allclose(learned.model.drift_cov, TRUTH.drift_cov * [1, np.exp(best.x)], rtol=5e-3)
     np.testing.assert_array_equal(learned.model.error_cov, TRUTH.error_cov)
     assert reports[-1] == (learned.evaluations, pytest.approx(-best.fun, abs=1e-3))
@@ -64,7 +75,9 @@ def test_two_alternatives_leave_nothing_to_learn_about_the_errors():
 def test_an_unfinished_search_says_so():
     model = replace(TRUTH, error_cov=np.eye(1))
     with pytest.warns(RuntimeWarning, match="stopped short"):
-        learned = jc.learn(replace(model, drift_cov=1e-3 * np.eye(2)), simulated(model, 20, 20), ["drift_cov"], max_evaluations=2)
+        learned = jc.learn(
+            replace(model, drift_cov=1e-3 * np.eye(2)), simulated(model, 20, 20), ["drift_cov"], max_evaluations=2
+        )
     assert not learned.converged
 
 

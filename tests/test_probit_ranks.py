@@ -13,11 +13,14 @@ def probit_and_ranks(n, available=None):
     rng = np.random.default_rng(n)
     utilities, sd, loading = rng.normal(size=n), rng.uniform(0.7, 1.3, n), 0.6 * rng.normal(size=n)
     ranks = ranks_by_enumeration(n, lambda order: order_probability(utilities, sd, loading, [order]), available)
-    return jc.Probit(np.where(True if available is None else available, utilities, np.nan), one_factor_cov(sd, loading)), ranks
+    return jc.Probit(
+        np.where(True if available is None else available, utilities, np.nan), one_factor_cov(sd, loading)
+    ), ranks
 
 
 @pytest.mark.parametrize(
-    ("n", "available", "atol"), [(2, None, 1e-7), (4, None, 1e-6), (4, [1, 0, 1, 1], 1e-6), (6, None, 2e-4), (6, [1, 1, 0, 1, 1, 0], 2e-4)]
+    ("n", "available", "atol"),
+    [(2, None, 1e-7), (4, None, 1e-6), (4, [1, 0, 1, 1], 1e-6), (6, None, 2e-4), (6, [1, 1, 0, 1, 1, 0], 2e-4)],
 )
 def test_against_enumeration(n, available, atol):
     model, want = probit_and_ranks(n, available)
@@ -25,7 +28,9 @@ def test_against_enumeration(n, available, atol):
     for method in ("auto", "subsets"):
         np.testing.assert_allclose(jc.rank_probabilities(model, available=available, method=method), want, atol=atol)
     np.testing.assert_allclose(model.choice_probabilities(available), want[:, 0], atol=atol)
-    np.testing.assert_allclose(jc.expected_borda(model, available=available), want @ np.arange(offered, offered - n, -1), atol=1e-5)
+    np.testing.assert_allclose(
+        jc.expected_borda(model, available=available), want @ np.arange(offered, offered - n, -1), atol=1e-5
+    )
     np.testing.assert_allclose(jc.expected_borda(model, 2, available), want[:, :2] @ [2, 1], atol=3 * atol)
     np.testing.assert_allclose(jc.borda_points(want, 2), np.c_[1 - want[:, :2].sum(1), want[:, 1::-1]], atol=1e-7)
 

@@ -60,7 +60,9 @@ def test_vmap_over_models_reports_each_status():
     model, covariates, tiers, period = series(3)
     observations = jc.Observations.from_rankings(covariates, tiers, period=period)
     drifts = np.array([1, 4, -0.01])[:, None, None] * model.drift_cov
-    results = jax.jit(jax.vmap(lambda drift, data: jc.filter(replace(model, drift_cov=drift), data), (0, None)))(drifts, observations)
+    results = jax.jit(jax.vmap(lambda drift, data: jc.filter(replace(model, drift_cov=drift), data), (0, None)))(
+        drifts, observations
+    )
     assert results.status.tolist() == [jc.Status.OK, jc.Status.OK, jc.Status.INVALID_INPUT]
     assert np.isnan(results.mean[2]).all()
     for drift, mean in zip(drifts[:2], results.mean, strict=False):

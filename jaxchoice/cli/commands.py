@@ -69,7 +69,9 @@ def _progress_bar() -> Iterator[Callable[[int, float], None]]:
     def report(evaluations: int, log_likelihood: float) -> None:
         if not bars:
             pace = 0.1 if sys.stderr.isatty() else 10
-            bars.append(tqdm(desc="Learning", bar_format="{desc}: {n} evaluations in {elapsed}{postfix}", mininterval=pace))
+            bars.append(
+                tqdm(desc="Learning", bar_format="{desc}: {n} evaluations in {elapsed}{postfix}", mininterval=pace)
+            )
         if evaluations:
             bars[0].set_postfix_str(f"log likelihood {log_likelihood:,.2f}", refresh=False)
             bars[0].update(evaluations - bars[0].n)

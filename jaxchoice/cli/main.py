@@ -15,7 +15,9 @@ _FIT_EXAMPLES = """examples:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("jaxchoice", description="Rank distributions and drifting tastes from choice data.")
+    parser = argparse.ArgumentParser(
+        "jaxchoice", description="Rank distributions and drifting tastes from choice data."
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     demo = commands.add_parser("demo", help="learn how Formula 1 teams' strengths drifted, and forecast the next race")
     fit = commands.add_parser(
@@ -24,7 +26,9 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_FIT_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    fit.add_argument("file", type=Path, help="CSV or TSV, perhaps compressed, with a row for each alternative of each case")
+    fit.add_argument(
+        "file", type=Path, help="CSV or TSV, perhaps compressed, with a row for each alternative of each case"
+    )
     fit.add_argument("--formula", required=True, help="outcome ~ generic | person | alternative-specific")
 
     columns = fit.add_argument_group("columns")

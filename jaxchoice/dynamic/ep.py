@@ -36,16 +36,21 @@ class EP:
             By default 1e-4, and 3e-3 in float32.
         max_sweeps: report a failure after this many.
         points: Sobol points for each site, used beyond four alternatives and for ties in the middle of a ranking.
+            By default 256, and 1,024 for data with such ties.
     """
 
     tolerance: float | None = None
-    max_sweeps: int = 200
-    points: int = 256
+    max_sweeps: int = 1000
+    points: int | None = None
 
     def __post_init__(self) -> None:
-        require_points(self.points)
+        if self.points is not None:
+            require_points(self.points)
         if self.max_sweeps < 1 or not (self.tolerance is None or self.tolerance > 0):
             raise InputError(f"tolerance and max_sweeps must be positive, not {self.tolerance} and {self.max_sweeps}")
+
+    def points_for(self, data: Inequalities) -> int:
+        return self.points or (1024 if data.tied else 256)
 
     def tolerance_for(self, array: Array) -> float:
         return self.tolerance or (3e-3 if is_single(array) else 1e-4)
@@ -93,7 +98,7 @@ def run_filter(model: DynamicProbit, data: Inequalities, method: EP) -> Run:
                 scratch, information, correction = carry
                 block = read(blocks, first + index)
                 old = jax.tree.map(lambda site: jnp.where(count == 0, 0, site), read(scratch, index))
-                update = refresh(block, old, select(posterior, None), data.tied, method.points)
+                update = refresh(block, old, select(posterior, None), data.tied, method.points_for(data))
                 new = blend(old, update.sites, damping)
                 information = jax.tree.map(jnp.add, information, select(summed(block, new), 0))
                 return write(scratch, new, index), information, correction + update.log_correction[0]
@@ -108,7 +113,7 @@ def run_filter(model: DynamicProbit, data: Inequalities, method: EP) -> Run:
         done = iterate(sweep, start, displacement(prior, prior), method.tolerance_for(zero), method.max_sweeps)
         scratch, posterior, _, information, log_evidence = done.state
         sites = lax.fori_loop(0, n_blocks, lambda i, sites: write(sites, read(scratch, i), first + i), sites)
-        return (sites, scratch), posterior, (information, log_evidence, done.count, done.converged)
+        return (sites, scratch), posterior, (information, log_evidence, done.turns, done.converged)
 
     # Sweeps work in a scratch copy, because under `vmap` a loop copies all that it carries on every turn.
     workspace = flat_sites(blocks), select(flat_sites(blocks), slice(data.longest))
@@ -136,7 +141,7 @@ def _information(data: Inequalities, blocks: Blocks, sites: Information) -> Info
 
 def _refresh_all(data: Inequalities, blocks: Blocks, sites: Information, posterior: Gaussian, method: EP) -> Refreshed:
     def visit(blocks: Blocks, sites: Information, period: Array) -> Refreshed:
-        return refresh(blocks, sites, select(posterior, period), data.tied, method.points)
+        return refresh(blocks, sites, select(posterior, period), data.tied, method.points_for(data))
 
     return _map_blocks(visit, data, blocks, sites, data.period)
 
@@ -163,7 +168,7 @@ def run_smoother(
     tolerance = method.tolerance_for(log_normalisers)
     done = iterate(sweep, start, displacement(posterior, posterior), tolerance, method.max_sweeps)
     sites, estimate, _, noise_gradient = done.state
-    return Run(estimate, sites, done.count, done.converged), noise_gradient
+    return Run(estimate, sites, done.turns, done.converged), noise_gradient
 
 
 def differentiable(run: Run, model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool) -> Estimate:
@@ -187,7 +192,7 @@ def differentiable(run: Run, model: DynamicProbit, data: Inequalities, method: E
     return with_derivatives_of(estimate, (model, data), run.sites, run.estimate)
 
 
-def evidence(model: DynamicProbit, data: Inequalities, method: EP, sites: Information) -> tuple[Array, Run]:
+def evidence(model: DynamicProbit, data: Inequalities, method: EP, sites: Information | None) -> tuple[Array, Run]:
     """The log evidence of whole-series EP from a warm start, with a cheap first derivative in `model`."""
     run, noise_gradient = run_smoother(lax.stop_gradient(model), data, method, sites)
     if data.weighted:

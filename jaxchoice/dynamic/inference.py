@@ -62,7 +62,7 @@ def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool)
     posterior, information, log_evidence = jax.tree.map(
         lambda leaf: leaf * spoiler, differentiable(run, model, data, method, smoothed)
     )
-    parts = *posterior, log_evidence.sum(), information, run.sweeps, status
+    parts = posterior.mean, posterior.cov, log_evidence.sum(), information, run.sweeps, status
     return Posterior(*parts) if smoothed else Filtered(*parts, log_evidence)
 
 

@@ -96,7 +96,9 @@ def numbers(cells: pd.Series, place: Place) -> np.ndarray:
     if (faulty := ~np.isfinite(result)).any():
         value = values[codes[faulty.argmax()]]
         comma = "," in str(value) and _MEANT_AS_NUMBER.fullmatch(str(value))
-        hint = "; if commas mark decimals, pass --decimal , (decimal=',' in Python), or else remove them" if comma else ""
+        hint = (
+            "; if commas mark decimals, pass --decimal , (decimal=',' in Python), or else remove them" if comma else ""
+        )
         raise InputError(
             f"column {quoted(cells.name)} has {quoted(value)} for {place(int(faulty.argmax()))},"
             f" which is not a finite number{hint}"

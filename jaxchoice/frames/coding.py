@@ -79,7 +79,9 @@ class Coding:
         layouts = [self._layout(term) for term in self.formula.terms]
         if (size := sum(len(names) for names, _ in layouts)) > MOST_COEFFICIENTS:
             widest = max(zip(self.formula.terms, layouts, strict=True), key=lambda pair: len(pair[1][0]))[0]
-            raise InputError(f"the formula has {size} coefficients, most from {widest.label}; the limit is {MOST_COEFFICIENTS}")
+            raise InputError(
+                f"the formula has {size} coefficients, most from {widest.label}; the limit is {MOST_COEFFICIENTS}"
+            )
         covariates, terms, first = np.zeros((len(data.cases), n, size)), [], 0
         for term, (names, owners) in zip(self.formula.terms, layouts, strict=True):
             by_row = self._values(term, data)
@@ -101,7 +103,9 @@ class Coding:
         if term.part is Part.PERSON and not self.formula.has_constants:
             # Without constants, the first lone factor stands in for them.
             earlier = self.formula.terms[: self.formula.terms.index(term)]
-            spanned = any(other.part is term.part and len(other.factors) == 1 and other.label in self.levels for other in earlier)
+            spanned = any(
+                other.part is term.part and len(other.factors) == 1 and other.label in self.levels for other in earlier
+            )
         else:
             spanned = True
         levels = self.levels[factor.label]

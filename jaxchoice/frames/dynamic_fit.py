@@ -119,7 +119,9 @@ class DynamicFit:
         np.logical_or.at(offered, self.observations.period, self.observations.tiers >= 0)
         constants = np.insert(self.to_user[: n - 1], self.coding.base, 0, 0)
         regular = offered.sum(0) >= np.median(offered.sum(0))
-        return self._combinations(constants - constants[regular].mean(0), self.coding.alternatives, kind)[offered.ravel()]
+        return self._combinations(constants - constants[regular].mean(0), self.coding.alternatives, kind)[
+            offered.ravel()
+        ]
 
     def predict(self, data: ChoiceData) -> pd.DataFrame:
         """case × alternative: choice probabilities, over the coefficients' uncertainty. No outcome is needed.
@@ -128,7 +130,9 @@ class DynamicFit:
         """
         return self._scenario(data).choice_probabilities()
 
-    def rank_probabilities(self, data: ChoiceData, top: int | None = None, *, points: int | None = None) -> pd.DataFrame:
+    def rank_probabilities(
+        self, data: ChoiceData, top: int | None = None, *, points: int | None = None
+    ) -> pd.DataFrame:
         """(case, alternative) × rank, as in `predict`. An alternative that is not on offer has a row of zeros."""
         return self._scenario(data).rank_probabilities(top, points)
 
@@ -184,7 +188,9 @@ class DynamicFit:
         times = last if data.time is None else self.periods.clock.read(data.time.values)
         return self._scenario_at(data.cases, design.covariates @ self.to_user, design.available, times)
 
-    def _scenario_at(self, cases: pd.Index, covariates: np.ndarray, available: np.ndarray, times: np.ndarray) -> Scenario:
+    def _scenario_at(
+        self, cases: pd.Index, covariates: np.ndarray, available: np.ndarray, times: np.ndarray
+    ) -> Scenario:
         distinct, when = np.unique(times, return_inverse=True)
         return Scenario.forecast(cases, self.coding.alternatives, self._beliefs(distinct), when, covariates, available)
 

@@ -68,7 +68,9 @@ def fit(
     periods, period = Periods.of(data.time)
     p, n_periods = len(held), len(periods.times)
     if n_periods * p * p > MOST_STATE_ENTRIES:
-        raise InputError(f"{n_periods:,} distinct times are too many for {p} coefficients: round them to days or months")
+        raise InputError(
+            f"{n_periods:,} distinct times are too many for {p} coefficients: round them to days or months"
+        )
 
     span = np.ptp(periods.times) or 1.0
     drift_cov = (periods.gaps / span)[:, None, None] * walk.drift_cov
@@ -77,7 +79,9 @@ def fit(
     covariates = design.covariates @ walk.to_user
     with jax.enable_x64(True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "learning stopped short", RuntimeWarning)
-        observations = Observations.from_rankings(covariates, tiers, period=period, counts=data.counts, weights=data.weights)
+        observations = Observations.from_rankings(
+            covariates, tiers, period=period, counts=data.counts, weights=data.weights
+        )
         learned = learn(start, observations, free, drift_groups=walk.drift_groups.tolist(), progress=progress)
         if not learned.converged:
             raise ConvergenceError(
@@ -88,8 +92,10 @@ def fit(
     varies = any(term.values.ndim == 3 for term in design.terms)
     if "error_cov" in free and n > 2 and not ranked and not varies:
         notes.append("No covariate varies between alternatives, so the error covariance rests mostly on its prior.")
-    if data.person is not None and data.person.has_duplicates:
-        notes.append("One person's choices count as independent, which can narrow the bands and inflate the drift.")
+    if n_periods < len(data.cases) and (data.person is None or data.person.has_duplicates):
+        notes.append("Cases count as independent. Repeated choices by one person or household can look like drift.")
     if n_periods == 1:
         notes.append("All cases share one time, so no drift can be learned.")
-    return DynamicFit(coding, design.names, periods, walk.to_user, observations, jax.device_get(learned), data.mass, notes)
+    return DynamicFit(
+        coding, design.names, periods, walk.to_user, observations, jax.device_get(learned), data.mass, notes
+    )

@@ -69,10 +69,11 @@ def _spread_whitening(term: CodedTerm, available: np.ndarray, mass: np.ndarray, 
         from_base = contrasts[term.owners] - np.delete(contrasts, term.owners, 0)
         return np.kron(whiten(term.values, mass), from_base)
     places = np.eye(len(term.owners))
-    return sum(
+    parts = [
         np.kron(whiten(term.values[:, owner], mass * available[:, owner]), np.diag(place))
         for owner, place in zip(term.owners, places, strict=True)
-    )
+    ]
+    return np.sum(parts, 0)
 
 
 def _no_variation(design: Design, index: int, beside_constants: bool) -> InputError:

@@ -34,7 +34,8 @@ def summarize(fit: "DynamicFit") -> Summary:
     base = printable(alternatives[fit.coding.base])
     lines = [
         f"Dynamic multinomial probit: {printable(fit.coding.formula.text)}",
-        f"{fit.nobs:,} cases, {len(alternatives)} alternatives (base {base}), {len(labels):,} periods from {first} to {last}",
+        f"{fit.nobs:,} cases, {len(alternatives)} alternatives (base {base}),"
+        f" {len(labels):,} periods from {first} to {last}",
         f"Log marginal likelihood {fit.llf:,.2f}; learning converged after {fit.learned.evaluations} evaluations",
         "",
         "Coefficients in the first and the last period, and the standard deviation of their random walk",

@@ -36,7 +36,9 @@ def map_batch(function: Callable[..., Any], arrays: Sequence[Array], ranks: Sequ
         return jnp.concatenate([flat, jnp.repeat(flat[:1], n_chunks * size - total, 0)]).reshape(n_chunks, size, *item)
 
     results = lax.map(lambda parts: function(*parts), list(map(chunked, arrays, items)))
-    return jax.tree.map(lambda x: x.reshape(n_chunks * size, *x.shape[2:])[:total].reshape(batch + x.shape[2:]), results)
+    return jax.tree.map(
+        lambda x: x.reshape(n_chunks * size, *x.shape[2:])[:total].reshape(batch + x.shape[2:]), results
+    )
 
 
 def block_size(group_sizes: np.ndarray, overhead: int, largest: int) -> int:

@@ -8,39 +8,50 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-_SMALLEST_DAMPING = 0.05
+_SMALLEST_DAMPING = 1e-4
+
+
+class _Loop(NamedTuple):
+    state: Any
+    residual: Array
+    size: Array
+    damping: Array
+    ceiling: Array
+    turns: Array
 
 
 class Iterate(NamedTuple):
     state: Any
-    count: Array
+    turns: Array
     converged: Array
 
 
 def iterate(
     update: Callable[[Any, Array, Array], tuple[Any, Array]], start: Any, like: Array, tolerance: float, limit: int
 ) -> Iterate:
-    """Repeat `state, move = update(state, damping, count)` until an undamped move would be within `tolerance`.
+    """Repeat `state, move = update(state, damping, turns)` until an undamped move would be within `tolerance`.
 
     `move` is a vector shaped `like`, in the units of `tolerance`. A NaN ends the loop, unconverged.
     """
 
-    def advance(carry: tuple[Any, Array, Array, Array, Array]) -> tuple[Any, Array, Array, Array, Array]:
-        state, previous, damping, count, _ = carry
-        state, move = update(state, damping, count)
-        residual = move / damping
+    def advance(loop: _Loop) -> _Loop:
+        state, move = update(loop.state, loop.damping, loop.turns)
+        residual = move / loop.damping
         # Along the last direction the residual shrinks by `ratio`. Dividing the damping by `1 - ratio` would zero it.
-        norm = jnp.sum(previous**2)
-        ratio = jnp.sum(residual * previous) / jnp.where(norm > 0, norm, 1)
-        adapts = (count > 1) & ((ratio < -0.3) | (damping < 1))
-        adapted = jnp.clip(damping / jnp.maximum(1 - ratio, 0.5), _SMALLEST_DAMPING, 1)
-        size = jnp.where(jnp.isnan(norm + ratio), jnp.nan, jnp.max(jnp.abs(residual)))
-        return state, residual, jnp.where(adapts, adapted, damping), count + 1, size
+        norm = jnp.sum(loop.residual**2)
+        ratio = jnp.sum(residual * loop.residual) / jnp.where(norm > 0, norm, 1)
+        settled = loop.turns > 1
+        # Each overshoot lowers the ceiling for good. Otherwise the damping would recover, and the cycle repeat.
+        ceiling = jnp.where(settled & (ratio < -1), jnp.maximum(0.7 * loop.ceiling, 0.1), loop.ceiling)
+        adapted = jnp.clip(loop.damping / jnp.maximum(1 - ratio, 0.5), _SMALLEST_DAMPING, ceiling)
+        damping = jnp.where(settled & ((ratio < -0.3) | (loop.damping < 1)), adapted, loop.damping)
+        size = jnp.where(jnp.isnan(ratio), jnp.nan, jnp.max(jnp.abs(residual)))
+        return _Loop(state, residual, size, damping, ceiling, loop.turns + 1)
 
     one = jnp.ones((), like.dtype)
-    carry = start, jnp.zeros_like(like), one, jnp.zeros((), jnp.int32), jnp.inf * one
-    state, _, _, count, size = lax.while_loop(lambda c: (c[4] > tolerance) & (c[3] < limit), advance, carry)
-    return Iterate(state, count, size <= tolerance)
+    first = _Loop(start, jnp.zeros_like(like), jnp.inf * one, one, one, jnp.zeros((), jnp.int32))
+    last = lax.while_loop(lambda loop: (loop.size > tolerance) & (loop.turns < limit), advance, first)
+    return Iterate(last.state, last.turns, last.size <= tolerance)
 
 
 def implicit(update: Callable[[Any], Any], solution: Any, tolerance: float, limit: int) -> Any:

@@ -10,6 +10,7 @@ is unconstrained, and includes the constant zero. Levels rise along `z`; negativ
 
 from collections.abc import Callable
 from itertools import permutations
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -134,7 +135,7 @@ def log_probability(mean: Array, cov: Array, rule: Rule, levels: Array | None = 
     nodes = np.clip(np.vstack([rule.nodes, np.full(count, 0.5)]), 1e-20, 1 - np.finfo(dtype).eps).astype(dtype)
     steepness = jnp.sqrt(1 + jnp.mean(tilt**2))
 
-    def draw(state: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
+    def draw(state: Any, row: Any) -> tuple[Any, None]:
         log_weight, expected, floor, highest = state
         k, column, shift, upper = row
         if levels is None:

@@ -33,7 +33,9 @@ def paths(table: pd.DataFrame, name: object, ax: Axes | None = None, time_format
     x = times[labels.get_indexer(path.index)]
     if len(x) == 1:
         ax.errorbar(x, path["mean"], _BAND * path["sd"], color=ACCENT, marker="o")
-    ax.fill_between(x, path["mean"] - _BAND * path["sd"], path["mean"] + _BAND * path["sd"], color=ACCENT, alpha=0.22, lw=0)
+    ax.fill_between(
+        x, path["mean"] - _BAND * path["sd"], path["mean"] + _BAND * path["sd"], color=ACCENT, alpha=0.22, lw=0
+    )
     ax.plot(x, path["mean"], color=ACCENT)
     if x.dtype.kind == "M":
         locator = mdates.AutoDateLocator(minticks=2, maxticks=5)

@@ -43,7 +43,9 @@ def make_blocks(data: Inequalities, error_cov: Array) -> Blocks:
     """Join the observations with the `[n, n]` covariance of the errors, in its dtype."""
     dtype = error_cov.dtype
     noise = jax.vmap(_project, (0, None))(data.contrast.astype(dtype), error_cov)
-    return Blocks(data.design.astype(dtype), noise, data.levels, data.multiplicity.astype(dtype), data.share.astype(dtype))
+    return Blocks(
+        data.design.astype(dtype), noise, data.levels, data.multiplicity.astype(dtype), data.share.astype(dtype)
+    )
 
 
 def flat_sites(blocks: Blocks) -> Information:

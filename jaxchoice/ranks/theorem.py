@@ -21,7 +21,9 @@ def require_tabulable(model: ChoiceModel, kept_tables: int = 1) -> None:
     if n > limit:
         raise InputError(f"{type(model).__name__} is tabulated on all subsets of up to {limit} alternatives, not {n}")
     if kept_tables * n * 2**n > MOST_TABLE_ENTRIES:
-        raise InputError(f"{kept_tables} tables of {n} alternatives exceed {MOST_TABLE_ENTRIES} entries: split the batch")
+        raise InputError(
+            f"{kept_tables} tables of {n} alternatives exceed {MOST_TABLE_ENTRIES} entries: split the batch"
+        )
 
 
 def _table(model: ChoiceModel, available: Array) -> Array:

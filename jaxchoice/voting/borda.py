@@ -30,7 +30,9 @@ def borda_points(rank_probabilities: ArrayLike, m: int) -> Array:
 def expected_points(ranks: Any, m: Any) -> Any:
     """The mean Borda-m score under `ranks [..., alternative, rank]`. `m` may be an array over the batch."""
     xp = ranks.__array_namespace__()
-    return (ranks * xp.maximum(xp.asarray(m)[..., None, None] - xp.arange(ranks.shape[-1]), 0).astype(ranks.dtype)).sum(-1)
+    return (ranks * xp.maximum(xp.asarray(m)[..., None, None] - xp.arange(ranks.shape[-1]), 0).astype(ranks.dtype)).sum(
+        -1
+    )
 
 
 def expected_borda(model: ChoiceModel, m: int | None = None, available: ArrayLike | None = None) -> Array:

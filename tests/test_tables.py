@@ -1,0 +1,148 @@
+"""The dynamic probit through tables."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from samples import trips
+
+import jaxchoice as jc
+
+TRIPS, FORMULA = trips(), "chosen ~ cost + time | income"
+
+
+def read(frame, **columns):
+    return jc.ChoiceData.from_long(frame, **{"time": "year"} | columns)
+
+
+def fitted(frame, formula=FORMULA, columns=None, **options):
+    return jc.fit(formula, read(frame, **columns or {}), model="dynamic_probit", **options)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    # Tables are float64 whatever the caller's setting.
+    with jax.enable_x64(False):
+        return fitted(TRIPS)
+
+
+def test_a_known_drift_is_recovered(fit):
+    means = fit.paths()["mean"].unstack()
+    assert means.index.tolist() == list(range(2000, 2006))
+    assert means.columns.tolist() == ["Intercept:car", "Intercept:rail", "cost", "time", "income:car", "income:rail"]
+    np.testing.assert_allclose(means["cost"] / means["time"], np.linspace(0.5, 2, 6), atol=0.4)
+    assert fit.drift["cost"] > 2 * fit.drift["time"]
+    np.testing.assert_array_equal(fit.params, means.loc[2005])
+    assert fit.params.dtype == np.float64
+    assert all(text in fit.summary() for text in ("360 cases", "income:rail", f"{fit.llf:.2f}"))
+
+
+def test_filtered_paths_know_less_until_the_end(fit):
+    filtered, smoothed = fit.paths("filtered"), fit.paths()
+    assert (filtered.loc[2000, "sd"] > smoothed.loc[2000, "sd"]).all()
+    np.testing.assert_allclose(filtered.loc[2005], smoothed.loc[2005], atol=0.03)
+
+
+def test_reported_coefficients_reproduce_the_predictions():
+    """With this many copies the uncertainty vanishes, and the paths and the covariance are the whole model."""
+    frame = TRIPS.assign(income=50 + 10 * TRIPS.income, copies=100_000)
+    result = fitted(frame, columns={"counts": "copies"}, base="car")
+    rows, beta = frame[frame.case == 1000], result.paths().loc[2001, "mean"]
+    own = [beta.get(f"Intercept:{alt}", 0) + beta.get(f"income:{alt}", 0) * rows.income.iloc[0] for alt in rows.alt]
+    model = jc.Probit(own + beta["cost"] * rows.cost + beta["time"] * rows.time, result.error_cov)
+    np.testing.assert_allclose(result.predict(read(rows)).loc[1000], model.choice_probabilities(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options"),
+    [
+        pytest.param(TRIPS, {"base": "rail"}, id="base"),
+        pytest.param(TRIPS.sample(frac=1, random_state=0), {}, id="row order"),
+        pytest.param(
+            TRIPS.assign(cost=1e6 * TRIPS.cost + 5, income=1e7 + 1e3 * TRIPS.income), {}, id="units and origins"
+        ),
+        pytest.param(TRIPS.assign(year=7.5 * TRIPS.year), {}, id="unit of time"),
+        pytest.param(TRIPS.assign(year=TRIPS.year.map(lambda year: f"2020-{year - 1999:02}")), {}, id="months"),
+        pytest.param(
+            TRIPS.assign(year=pd.Timestamp("2020-02-20") + pd.to_timedelta(TRIPS.year % 10, "W")), {}, id="dates"
+        ),
+        pytest.param(TRIPS.astype(str), {}, id="text"),
+    ],
+)
+def test_predictions_are_invariant(fit, frame, options):
+    other = fitted(frame, **options)
+    predicted = other.predict(read(frame)).rename(index=int).sort_index()
+    np.testing.assert_allclose(predicted, fit.predict(read(TRIPS)), atol=1e-7)
+    assert other.llf == pytest.approx(fit.llf, abs=1e-6)
+
+
+def test_names_of_alternatives_do_not_matter(fit):
+    renamed = TRIPS.assign(alt=TRIPS.alt.replace("bus", "tram"))
+    predicted = fitted(renamed).predict(read(renamed))[["tram", "car", "rail"]]
+    np.testing.assert_allclose(predicted, fit.predict(read(TRIPS)), atol=2e-3)
+
+
+def test_a_ranking_with_one_winner_is_a_choice(fit):
+    assert fitted(TRIPS.assign(chosen=9 - 7.5 * TRIPS.chosen), ranked=True).llf == pytest.approx(fit.llf)
+
+
+@pytest.mark.parametrize("constant", [["time"], ["Intercept"], ["income:car", "cost"]])
+def test_held_coefficients_stand_still(constant):
+    result = fitted(TRIPS.assign(income=3 + TRIPS.income), constant=constant)
+    movement = result.paths()["mean"].unstack().std()
+    held = movement.index.str.startswith(tuple(constant))
+    assert (movement[held] < 1e-10).all()
+    assert (movement[~held] > 1e-4).all()
+    np.testing.assert_array_equal(result.drift == 0, held)
+
+
+def test_longer_gaps_allow_more_drift():
+    result = fitted(TRIPS.assign(year=TRIPS.year.where(TRIPS.year < 2003, TRIPS.year + 100)))
+    steps = result.paths()["mean"].unstack()["cost"].diff().abs()
+    assert steps[2103] > 3 * steps.drop(2103).max()
+
+
+def test_times_between_before_and_after(fit):
+    def favourite(year):
+        case = pd.DataFrame({"case": 0, "alt": ["bus", "car"], "cost": [0, 1], "time": 0, "income": 0, "year": year})
+        return fit.predict(read(case)).loc[0, "bus"]
+
+    assert favourite(2001) < favourite(2001.5) < favourite(2002)
+    assert favourite(2002 - 1e-9) == pytest.approx(favourite(2002))
+    assert favourite(2005) > favourite(2010) > favourite(2500) > 0.5
+    assert favourite(2000) > favourite(1900) > 0.5
+
+
+def test_ranks_and_scores_of_uneven_choice_sets(fit):
+    new = read(TRIPS.drop(columns="chosen").iloc[[0, 1, 2, 3, 5, 7]])
+    ranks, chances = fit.rank_probabilities(new), fit.predict(new)
+    np.testing.assert_allclose(ranks[1].unstack(), chances, atol=1e-12)
+    np.testing.assert_allclose(ranks.loc[901].sum(axis=1), [1, 0, 1])
+    np.testing.assert_allclose(ranks.loc[902], [[0, 0, 0], [1, 0, 0], [0, 0, 0]])
+    np.testing.assert_allclose(fit.expected_borda(new).loc[900], ranks.loc[900] @ [3, 2, 1])
+    np.testing.assert_allclose(fit.expected_borda(new, m=1), chances, atol=1e-12)
+
+
+def test_next_ranks_average_the_last_cases(fit):
+    later = read(TRIPS[TRIPS.year == 2005].assign(year=2006))
+    np.testing.assert_allclose(fit.next_ranks(), fit.rank_probabilities(later).groupby("alt").mean())
+
+
+def test_strengths_are_free_of_the_base(fit):
+    np.testing.assert_allclose(fitted(TRIPS, base="car").strengths(), fit.strengths(), atol=1e-8)
+
+
+def test_two_alternatives_in_one_period():
+    frame = TRIPS[TRIPS.alt != "rail"].groupby("case").filter(lambda case: case.chosen.any()).assign(year=1)
+    result = fitted(frame, "chosen ~ 1")
+    assert result.predict(read(frame))["bus"].iloc[0] == pytest.approx(
+        frame.chosen[frame.alt == "bus"].mean(), abs=1e-3
+    )
+    assert "no drift can be learned" in result.summary()
+
+
+def test_new_data_must_match_the_fit(fit):
+    with pytest.raises(ValueError, match="no fitted alternative 'taxi'"):
+        fit.predict(read(TRIPS.replace("car", "taxi")))
+    with pytest.raises(ValueError, match="times are numbers, but these are dates"):
+        fit.predict(read(TRIPS.assign(year="2020-01-01")))
