@@ -67,7 +67,8 @@ def _overview(report: Report) -> bytes:
         table, title = table[table.index.isin(names[:_MOST_PANELS], 1)], f"{title} (the first {_MOST_PANELS})"
     heights = 0.4 + 1.7 * math.ceil(min(len(names), _MOST_PANELS) / PANEL_COLUMNS), 1.4 + 0.25 * len(report.ranks)
     figure = Figure((11, sum(heights)), layout="constrained")
-    top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=heights))
+    grid = figure.add_gridspec(2, height_ratios=heights)
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     plots.path_panels(table, top, constants_only, report.time_format).suptitle(f"{title}, with 95% bands")
     left, right = bottom.subplots(1, 2, width_ratios=(2, 1))
     plots.rank_heatmap(report.ranks, left).set_title(f"Chance of each rank (%), for {report.subject}")

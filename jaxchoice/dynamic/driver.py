@@ -17,7 +17,7 @@ Step = Callable[[Any, Gaussian, Array], tuple[Any, Gaussian, Any]]
 def scan_periods(model: DynamicProbit, n_periods: int, step: Step, workspace: Any = None) -> tuple[Any, Gaussian, Any]:
     """Predict, then `step`, for each period. Returns the last workspace, and the posteriors and reports, stacked."""
 
-    def advance(carry: Any, period: Array) -> tuple[Any, tuple[Gaussian, Any]]:
+    def advance(carry: Any, period: Array) -> tuple[Any, Any]:
         workspace, belief = carry
         workspace, belief, report = step(workspace, push_forward(belief, *model.dynamics(period)), period)
         return (workspace, belief), (belief, report)

@@ -54,7 +54,7 @@ def labels(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
     """As `distinct`, in an order that does not depend on the rows', and refusing two spellings of one label."""
     codes, values = distinct(cells, place)
     text = values.astype(str)
-    if (clash := (folded := text.str.strip().str.casefold()).duplicated()).any():
+    if (clash := (folded := _folded(values).str.rstrip(".")).duplicated()).any():
         first, second = np.flatnonzero(folded == folded[clash][0])[:2]
         raise InputError(
             f"column {quoted(cells.name)} has both {quoted(values[first])} and {quoted(values[second])}"
@@ -67,11 +67,15 @@ def labels(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
     return np.argsort(order)[codes], values[order]
 
 
+def _folded(values: pd.Index) -> pd.Index:
+    return values.astype(str).str.normalize("NFKC").str.strip().str.casefold()
+
+
 def parsed(values: pd.Index) -> np.ndarray:
     """Floats, with NaN for what is neither a number nor a yes or no."""
     if values.dtype.kind in "biuf":
         return values.to_numpy(float)
-    text = values.astype(str).str.strip().str.casefold()
+    text = _folded(values).str.replace("−", "-")
     result = pd.to_numeric(text, errors="coerce").to_numpy(float, copy=True)
     result[np.isnan(result)] = text[np.isnan(result)].map(_FLAGS).to_numpy(float)
     return result
