@@ -28,31 +28,73 @@ if TYPE_CHECKING:
     from jaxchoice.ranks.distribution import rank_probabilities as rank_probabilities
     from jaxchoice.ranks.theorem import best_choice_table as best_choice_table
     from jaxchoice.ranks.theorem import block_marschak as block_marschak
-    from jaxchoice.voting.borda import borda_points as borda_points
-    from jaxchoice.voting.borda import expected_borda as expected_borda
+    from jaxchoice.voting.positional import borda_points as borda_points
+    from jaxchoice.voting.positional import expected_borda as expected_borda
+    from jaxchoice.models.logit import Logit as Logit
+    from jaxchoice.models.nested import NestedLogit as NestedLogit
+    from jaxchoice.models.nested import CrossNestedLogit as CrossNestedLogit
+    from jaxchoice.models.custom import GEV as GEV
+    from jaxchoice.models.custom import ChoiceTable as ChoiceTable
+    from jaxchoice.models.custom import ChoiceFunction as ChoiceFunction
+    from jaxchoice.models.mixture import Mixture as Mixture
+    from jaxchoice.ranks.distribution import second_best_probabilities as second_best_probabilities
+    from jaxchoice.ranks.distribution import worst_choice_probabilities as worst_choice_probabilities
+    from jaxchoice.ranks.rationalizability import rationalize as rationalize
+    from jaxchoice.ranks.rationing import ration as ration
+    from jaxchoice.ranks.rationing import withdraw as withdraw
+    from jaxchoice.voting.positional import expected_points as expected_points
+    from jaxchoice.voting.majorities import pairwise_majorities as pairwise_majorities
+    from jaxchoice.voting.majorities import copeland_scores as copeland_scores
+    from jaxchoice.voting.majorities import condorcet_winner as condorcet_winner
+    from jaxchoice.voting.runoffs import two_round as two_round
+    from jaxchoice.voting.runoffs import instant_runoff as instant_runoff
+    from jaxchoice.voting.comparison import compare_rules as compare_rules
+    from jaxchoice.voting.elections import election as election
+    from jaxchoice.voting.totals import total_points as total_points
 
 _HOMES = {
     "ChoiceData": "frames.data",
+    "ChoiceFunction": "models.custom",
+    "ChoiceTable": "models.custom",
     "ConvergenceError": "errors",
+    "CrossNestedLogit": "models.nested",
     "DynamicProbit": "dynamic.model",
     "EP": "dynamic.ep",
+    "GEV": "models.custom",
     "InputError": "errors",
+    "Logit": "models.logit",
+    "Mixture": "models.mixture",
+    "NestedLogit": "models.nested",
     "Observations": "observations",
     "Probit": "models.probit",
     "Status": "errors",
     "best_choice_table": "ranks.theorem",
     "block_marschak": "ranks.theorem",
-    "borda_points": "voting.borda",
-    "expected_borda": "voting.borda",
+    "borda_points": "voting.positional",
+    "compare_rules": "voting.comparison",
+    "condorcet_winner": "voting.majorities",
+    "copeland_scores": "voting.majorities",
+    "election": "voting.elections",
+    "expected_borda": "voting.positional",
+    "expected_points": "voting.positional",
     "filter": "dynamic.inference",
     "fit": "frames.fitting",
     "forecast": "dynamic.forecasting",
+    "instant_runoff": "voting.runoffs",
     "learn": "dynamic.learning",
     "log_orthant": "numerics.orthant",
+    "pairwise_majorities": "voting.majorities",
     "rank_probabilities": "ranks.distribution",
+    "ration": "ranks.rationing",
+    "rationalize": "ranks.rationalizability",
     "read_table": "frames.reading",
+    "second_best_probabilities": "ranks.distribution",
     "simulate": "dynamic.simulation",
     "smooth": "dynamic.inference",
+    "total_points": "voting.totals",
+    "two_round": "voting.runoffs",
+    "withdraw": "ranks.rationing",
+    "worst_choice_probabilities": "ranks.distribution",
 }
 _SUBPACKAGES = ("datasets", "plots")
 

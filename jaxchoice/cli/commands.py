@@ -20,6 +20,7 @@ from jaxchoice.frames.formula import Formula
 from jaxchoice.frames.reading import read_table
 
 _NEXT_RACE = "2026-03-08"
+_TOP_TEN_POINTS = (25, 18, 15, 12, 10, 8, 6, 4, 2, 1)
 
 
 def demo(options: Namespace) -> str:
@@ -29,7 +30,8 @@ def demo(options: Namespace) -> str:
     result = _fit("rank ~ 1", ChoiceData.from_long(races, **columns), model="dynamic_probit", ranked=True)
     field = races[races.date == races.date.max()].assign(race="next", date=_NEXT_RACE)
     ranks = result.rank_probabilities(ChoiceData.from_long(field, **columns)).loc["next"].loc[field.team]
-    return _deliver(Report(result, ranks, f"a race on {_NEXT_RACE}", credit=datasets.RACES_CREDIT), options)
+    report = Report(result, ranks, f"a race on {_NEXT_RACE}", credit=datasets.RACES_CREDIT, scale=_TOP_TEN_POINTS)
+    return _deliver(report, options)
 
 
 def fit(options: Namespace) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxchoice.cli.report import Report
 from jaxchoice.errors import InputError
 
-FILES = ("summary.txt", "fit.json", "paths.csv", "error_cov.csv", "ranks.csv", "borda.csv", "overview.png")
+FILES = ("summary.txt", "fit.json", "paths.csv", "error_cov.csv", "ranks.csv", "scores.csv", "overview.png")
 _MOST_PANELS = 48
 
 
@@ -31,7 +31,7 @@ def prepare_folder(folder: Path | None, keep: Path | None = None) -> None:
 def write_files(folder: Path, report: Report) -> None:
     """Every file is complete before the first one replaces an older one."""
     fit = report.fit
-    tables = fit.paths(), fit.error_cov_from_base, report.ranks, report.borda.to_frame()
+    tables = fit.paths(), fit.error_cov_from_base, report.ranks, report.scores
     texts = report.text() + "\n", report.json() + "\n", *map(_csv, tables)
     contents = *(text.encode() for text in texts), _overview(report)
     folder.mkdir(parents=True, exist_ok=True)
@@ -70,9 +70,13 @@ def _overview(report: Report) -> bytes:
     grid = figure.add_gridspec(2, height_ratios=heights)
     top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     plots.path_panels(table, top, constants_only, report.time_format).suptitle(f"{title}, with 95% bands")
-    left, right = bottom.subplots(1, 2, width_ratios=(2, 1))
+    left, *right = bottom.subplots(1, 1 + report.scores.shape[1], sharey=True, width_ratios=[2.4] + [1] * report.scores.shape[1])
     plots.rank_heatmap(report.ranks, left).set_title(f"Chance of each rank (%), for {report.subject}")
-    plots.borda(report.borda, right).set_title("Expected Borda score")
+    for ax, name, title in zip(right, report.scores, ("Expected Borda score", "Expected points"), strict=False):
+        plots.scores(report.scores[name], ax).set_title(title)
+        ax.tick_params(labelleft=False)
+    if report.scale:
+        right[-1].set_xlabel(f"points ({', '.join(map(str, report.scale[:3]))}, …, {report.scale[-1]})")
     if report.credit:
         bottom.supxlabel(report.credit, fontsize="x-small", color="dimgrey")
     figure.savefig(image := io.BytesIO(), format="png", dpi=110)

@@ -4,11 +4,12 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from jaxchoice.frames.dynamic_fit import DynamicFit
 from jaxchoice.frames.summary import tabulate
-from jaxchoice.voting.borda import expected_points
+from jaxchoice.voting.positional import Rule, mean_points, rule_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +19,26 @@ class Report:
     subject: str  # of the forecast
     credit: str | None = None
     time_format: str | None = None
+    scale: tuple[int, ...] | None = None  # points for the first ranks, to report beside Borda's
 
     @cached_property
-    def borda(self) -> pd.Series:
-        """Expected scores, the highest first."""
-        scores = expected_points(self.forecast.to_numpy(), self.forecast.shape[1])
-        return pd.Series(scores, self.forecast.index, name="expected_borda").sort_values(ascending=False, kind="stable")
+    def scores(self) -> pd.DataFrame:
+        """Expected points under each rule, the highest Borda score first."""
+        ranks, n = self.forecast.to_numpy(), self.forecast.shape[1]
+        rules: dict[str, Rule | None] = {"expected_borda": "borda", "expected_points": self.scale}
+        columns = {name: mean_points(ranks, rule_points(rule, n, np.array(n))) for name, rule in rules.items() if rule}
+        return pd.DataFrame(columns, self.forecast.index).sort_values("expected_borda", ascending=False, kind="stable")
 
     @property
     def ranks(self) -> pd.DataFrame:
-        return self.forecast.loc[self.borda.index]
+        return self.forecast.loc[self.scores.index]
 
     def text(self) -> str:
-        table = tabulate((100 * self.ranks).assign(Borda=self.borda), "{:.1f}")
+        scores = self.scores.rename(columns={"expected_borda": "Borda", "expected_points": "Points"})
+        table = tabulate((100 * self.ranks).join(scores), "{:.1f}")
         title = f"Chance of each rank in percent, and expected Borda score, for {self.subject}"
+        if self.scale:
+            title += f"\nPoints: those expected on the scale {', '.join(map(str, self.scale))}"
         return "\n\n".join(filter(None, [self.fit.summary(), f"{title}\n{table}", self.credit]))
 
     def json(self) -> str:
@@ -50,7 +57,7 @@ class Report:
             "time_unit": fit.periods.clock.unit,
             "error_cov_from_base": fit.error_cov_from_base.to_dict(),
             "next_ranks": self.ranks.T.to_dict("list"),
-            "expected_borda": self.borda.to_dict(),
+            **self.scores.to_dict(),
             "notes": [*fit.notes, *filter(None, [self.credit])],
         }
         return json.dumps(content, indent=2, allow_nan=False)

@@ -63,12 +63,12 @@ class Coding:
                     written, place = _cells(data, factor.expression, rows)
                     if factor.categorical or cells.is_categorical(written):
                         levels[factor.label] = _level_names(cells.labels(written, place)[1])
-        position = 0 if base is None else _position(base, data.alternatives)
+        position = 0 if base is None else position_of(base, data.alternatives)
         return cls(formula, data.alternatives, position, levels)
 
     def design(self, data: ChoiceData) -> Design:
         """The covariates of `data`, over the fitted alternatives."""
-        positions = np.array([_position(name, self.alternatives, "fitted ") for name in data.alternatives])
+        positions = np.array([position_of(name, self.alternatives, "fitted ") for name in data.alternatives])
         n = len(self.alternatives)
 
         def grid(values: np.ndarray) -> np.ndarray:
@@ -160,7 +160,7 @@ def _level_names(values: pd.Index) -> list[str]:
     return [str(int(value)) if isinstance(value, float) and value.is_integer() else str(value) for value in values]
 
 
-def _position(name: Any, alternatives: pd.Index, kind: str = "") -> int:
+def position_of(name: Any, alternatives: pd.Index, kind: str = "") -> int:
     names = _level_names(alternatives)
     if (text := _level_names(pd.Index([name], object))[0]) not in names:
         raise cells.unknown(f"{kind}alternative", name, alternatives)
@@ -172,14 +172,14 @@ def _scope(term: Term, alternatives: pd.Index) -> np.ndarray:
     scope = np.ones(len(alternatives), bool)
     for factor in term.factors:
         if factor.alternatives:
-            scope &= np.isin(np.arange(len(scope)), [_position(name, alternatives) for name in factor.alternatives])
+            scope &= np.isin(np.arange(len(scope)), [position_of(name, alternatives) for name in factor.alternatives])
     if not scope.any():
         raise InputError(f"{term.label} applies to no alternative")
     return scope
 
 
 def _rows(term: Term, data: ChoiceData, alternatives: pd.Index) -> np.ndarray:
-    in_scope = _scope(term, alternatives)[[_position(name, alternatives, "fitted ") for name in data.alternatives]]
+    in_scope = _scope(term, alternatives)[[position_of(name, alternatives, "fitted ") for name in data.alternatives]]
     return np.flatnonzero(in_scope[data.alternative_of])
 
 

@@ -1,5 +1,6 @@
 """A fitted dynamic probit, with the user's labels on all that it returns."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -14,11 +15,13 @@ from jaxchoice.dynamic.forecasting import Forecast
 from jaxchoice.dynamic.learning import Learned
 from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import Coding
+from jaxchoice.frames.collective import Rationed
 from jaxchoice.frames.data import ChoiceData, Times, require_data
 from jaxchoice.frames.predictions import Scenario
 from jaxchoice.frames.summary import Summary, summarize
 from jaxchoice.frames.times import Clock
 from jaxchoice.observations import Observations
+from jaxchoice.voting.positional import Rule
 
 
 class Periods(NamedTuple):
@@ -99,9 +102,9 @@ class DynamicFit:
     @property
     def error_cov_from_base(self) -> pd.DataFrame:
         """The covariance of the errors' differences from the base alternative."""
-        cov, base = self.error_cov, self.coding.alternatives[self.coding.base]
-        cov = cov - cov.loc[base]
-        return cov.sub(cov[base], axis=0).drop(index=base, columns=base)
+        others = self.coding.alternatives.delete(self.coding.base)
+        contrast = np.insert(np.eye(len(others)), self.coding.base, -1, 1)
+        return pd.DataFrame(contrast @ np.asarray(self.learned.model.error_cov) @ contrast.T, others, others)
 
     def paths(self, kind: str = "smoothed") -> pd.DataFrame:
         """(time, parameter) × ["mean", "sd"], given all the data, or if "filtered" the data up to each time."""
@@ -142,12 +145,41 @@ class DynamicFit:
 
     def next_ranks(self) -> pd.DataFrame:
         """alternative × rank: the last period's cases again, one usual gap later, averaged where each is on offer."""
-        last = np.flatnonzero(self.observations.period == len(self.periods.times) - 1)
-        last = last[self.mass[last] > 0] if self.mass[last].any() else last
-        available = np.asarray(self.observations.tiers[last] >= 0)
-        times = np.full(len(last), self.periods.times[-1] + self.periods.usual_gap)
-        scenario = self._scenario_at(pd.Index(last), np.asarray(self.observations.covariates[last]), available, times)
-        return scenario.mean_ranks(self.mass[last] if self.mass[last].any() else np.ones(len(last)))
+        return self._scenario(None).mean_ranks()
+
+    def vote(
+        self,
+        data: ChoiceData | None = None,
+        rules: Sequence[Rule] | Mapping[str, Rule] | None = None,
+        voters: int | None = None,
+        *,
+        draws: int | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """(rule, alternative) × ["score", "score_sd", "wins", "wins_error"]: voting rules side by side.
+
+        Args:
+            data: the electorate, all at one time; by default the cases of `next_ranks`.
+            rules: those of `compare_rules`.
+            voters: how many are drawn from the electorate, for positional rules. By default they are very many.
+            draws: of the coefficients; by default 32 to 1,024, fewer for larger jobs. `wins_error` is their noise.
+        """
+        return self._scenario(data).population(draws, seed).vote(rules, voters, seed)
+
+    def ration(
+        self,
+        data: ChoiceData | None = None,
+        capacities: Mapping[Any, float] | None = None,
+        top: int | None = None,
+        *,
+        draws: int | None = None,
+        seed: int = 0,
+    ) -> Rationed:
+        """Serve the people of `data` in random order. `capacities` are shares of them, and 0 withdraws an alternative.
+
+        `top` is as in `jaxchoice.ration`, and the rest as in `vote`.
+        """
+        return self._scenario(data).population(draws, seed).ration({} if capacities is None else capacities, top)
 
     def summary(self) -> Summary:
         """The fit as text."""
@@ -181,18 +213,20 @@ class DynamicFit:
         index = pd.MultiIndex([self.periods.labels, labels], [times, rows], names=["time", labels.name])
         return pd.DataFrame({"mean": mean.ravel(), "sd": np.sqrt(variance).ravel()}, index)
 
-    def _scenario(self, data: ChoiceData) -> Scenario:
-        require_data(data)
-        design = self.coding.design(data)
-        last = np.full(len(data.cases), self.periods.times[-1])
-        times = last if data.time is None else self.periods.clock.read(data.time.values)
-        return self._scenario_at(data.cases, design.covariates @ self.to_user, design.available, times)
-
-    def _scenario_at(
-        self, cases: pd.Index, covariates: np.ndarray, available: np.ndarray, times: np.ndarray
-    ) -> Scenario:
-        distinct, when = np.unique(times, return_inverse=True)
-        return Scenario.forecast(cases, self.coding.alternatives, self._beliefs(distinct), when, covariates, available)
+    def _scenario(self, data: ChoiceData | None) -> Scenario:
+        """Without `data`, the last period's cases one usual gap later."""
+        if data is None:
+            counted = np.asarray(self.observations.period)[self.mass > 0]
+            rows = np.flatnonzero(self.observations.period == counted.max())
+            cases, mass, available = pd.Index(rows), self.mass[rows], np.asarray(self.observations.tiers[rows] >= 0)
+            covariates, times = np.asarray(self.observations.covariates[rows]), self.periods.usual_gap + self.periods.times[-1:]
+        else:
+            require_data(data)
+            design, cases, mass = self.coding.design(data), data.cases, data.mass
+            covariates, available = design.covariates @ self.to_user, design.available
+            times = self.periods.times[-1:] if data.time is None else self.periods.clock.read(data.time.values)
+        distinct, when = np.unique(np.broadcast_to(times, len(cases)), return_inverse=True)
+        return Scenario(cases, self.coding.alternatives, covariates, available, mass, self._beliefs(distinct), when)
 
     def _beliefs(self, times: np.ndarray) -> Forecast:
         """The state at any sorted times. Beyond either end, the walk goes on from that end."""

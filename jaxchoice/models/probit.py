@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array
 
 from jaxchoice.errors import InputError
-from jaxchoice.models.base import ChoiceModel
-from jaxchoice.numerics.arrays import dot, einsum, is_traced, require_covariance, require_finite, symmetric
+from jaxchoice.models.base import Component, leader_sets
+from jaxchoice.numerics.arrays import dot, require_covariance, symmetric
 from jaxchoice.numerics.differences import full_form, require_form
+from jaxchoice.numerics.gaussian import covariance_root
 from jaxchoice.numerics.normal import cdf
-from jaxchoice.numerics.orthant import batched_log_orthant, require_points, switch_off
-from jaxchoice.numerics.subsets import member_pairs, members, superset_sums
+from jaxchoice.numerics.orthant import MOST_DIMENSIONS, batched_log_orthant, require_points, switch_off
+from jaxchoice.numerics.plackett import rough_probability
+from jaxchoice.numerics.subsets import layers, members, restricted, superset_sums
 
 # Up to this many alternatives, best-choice probabilities are exact enough to survive an alternating sum.
 EXACT_ALTERNATIVES = 4
@@ -22,7 +24,7 @@ EXACT_ALTERNATIVES = 4
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Probit(ChoiceModel):
+class Probit(Component):
     """Utilities plus Gaussian errors.
 
     Attributes:
@@ -36,62 +38,67 @@ class Probit(ChoiceModel):
     points: int = field(default=1024, metadata={"static": True})
 
     item_ranks: ClassVar = {"utilities": 1, "cov": 2}
-    most_tabulated: ClassVar = 12
 
     @property
-    def n_alternatives(self) -> int:
-        if not np.shape(self.utilities) or self.utilities.shape[-1] < 2:
-            raise InputError(f"utilities must be [..., n] with at least 2 alternatives, not {np.shape(self.utilities)}")
-        return self.utilities.shape[-1]
+    def most_subsets(self) -> int:
+        return 2**12
 
     def require_valid(self, available: Any) -> None:
+        super().require_valid(available)
         require_points(self.points)
-        require_form("cov", self.cov, self.n_alternatives)
+        require_form("cov", self.cov, self.size)
         require_covariance("cov", self.cov)
-        if not is_traced(self.utilities, available):
-            require_finite("utilities", np.where(available, self.utilities, 0))
 
     def masked(self, available: Array) -> Self:
-        cov = full_form(symmetric(self.cov), self.n_alternatives)
-        return replace(self, utilities=jnp.where(available, self.utilities, 0), cov=cov)
+        return replace(super().masked(available), cov=full_form(symmetric(self.cov), self.size))
 
     def choice_kernel(self, available: Array) -> Array:
-        n = self.n_alternatives
-        rivals = _others(np.arange(n), n)
-        probabilities = self._beats(np.arange(n), rivals, 1, available[:, None] & available[rivals]) * available
+        probabilities = self._below_exactly(jnp.zeros((1, self.size), bool), available)[0]
         return probabilities / jnp.where(available.any(), probabilities.sum(), 1)
 
-    def table_kernel(self) -> Array:
-        n = self.n_alternatives
-        subset, item, inside = member_pairs(n)
-        rivals = _others(item, n)
-        beaten, table = np.take_along_axis(inside, rivals, 1), jnp.zeros((2**n, n), self.utilities.dtype)
+    def table_kernel(self, available: Array) -> Array:
+        n = self.size
         if n > EXACT_ALTERNATIVES:
-            # Sampled entries would each have their own error. The events of Lemma 1 are orthants too, and sums of
-            # them give a table that some distribution over rankings really has.
-            events = self._beats(item, rivals, np.where(beaten, 1, -1))
-            return superset_sums(table.at[subset, item].set(events)) * members(n)
-        for size in range(n):
-            rows = beaten.sum(1) == size
-            among = rivals[rows][beaten[rows]].reshape(rows.sum(), size)
-            table = table.at[subset[rows], item[rows]].set(self._beats(item[rows], among, 1))
-        return table
+            # Sampled entries would each have their own error, which an alternating sum would magnify. The events of
+            # Lemma 1 are orthants too, and their sums give a table that some distribution over rankings really has.
+            return superset_sums(self._below_exactly(~members(n), available)) * members(n)
+        table = jnp.zeros((2**n, n), self.dtype)
+        for size in range(1, n + 1):
+            sets, smaller = layers(n, n)[size]
+            rivals = layers(n, n)[size - 1][0][smaller]
+            # An alternating sum keeps only absolute accuracy, so the tails need no care.
+            chances = jnp.vectorize(rough_probability, signature="(d),(d,d)->()")(*self._leads(sets, rivals))
+            table = table.at[(2**sets).sum(1, keepdims=True), sets].set(chances)
+        return restricted(table, available)
+
+    def leaders_kernel(self, available: Array, pool: tuple[int, ...], largest: int) -> Array:
+        if self.size <= EXACT_ALTERNATIVES:
+            return super().leaders_kernel(available, pool, largest)
+        return self._below_exactly(leader_sets(self.size, pool, largest), available)
 
     def pairwise_kernel(self) -> Array:
-        variance, apart = jnp.diagonal(self.cov), 1 - jnp.eye(self.n_alternatives, dtype=self.cov.dtype)
-        spread = jnp.sqrt(jnp.where(apart, variance[:, None] + variance - 2 * self.cov, 1))
-        return apart * cdf((self.utilities[:, None] - self.utilities) / spread)
+        variance = jnp.diagonal(self.cov)
+        spread = jnp.sqrt(jnp.where(jnp.eye(self.size), 1, variance[:, None] + variance - 2 * self.cov))
+        return cdf((self.utilities[:, None] - self.utilities) / spread)
 
-    def _beats(self, winner: np.ndarray, rivals: np.ndarray, sign: Any, active: Array | None = None) -> Array:
-        """For each row, the probability that `sign * (winner's utility - rival's) > 0` for all its `active` rivals."""
-        eye = jnp.eye(self.n_alternatives, dtype=self.utilities.dtype)
-        contrast = (eye[winner][:, None] - eye[rivals]) * jnp.asarray(sign, eye.dtype)[..., None]
-        mean, cov = dot(contrast, self.utilities), einsum("kdi,ij,kej->kde", contrast, self.cov, contrast)
-        if active is not None:
-            mean, cov = jax.vmap(switch_off)(mean, cov, active)
-        return jnp.exp(batched_log_orthant(mean, cov, self.points))
+    def noise_kernel(self, key: Array) -> Array:
+        return dot(covariance_root(self.cov), jax.random.normal(key, self.utilities.shape, self.dtype))
 
+    def _below_exactly(self, leaders: Array, available: Array) -> Array:
+        """`[sets, n]`: the probability that an alternative trails the `leaders [sets, n]`, and beats the rest."""
+        n = self.size
+        if n - 1 > MOST_DIMENSIONS:
+            raise InputError(f"a probit's choice probabilities take up to {MOST_DIMENSIONS + 1} alternatives, not {n}")
+        rivals = np.arange(n - 1) + (np.arange(n - 1) >= np.arange(n)[:, None])
+        possible = available & ~leaders & ~(leaders & ~available).any(1, keepdims=True)
+        signs = jnp.where(leaders[:, rivals], -1, 1) * (possible[..., None] & available[rivals])
+        mean, cov = self._leads(np.arange(n), rivals)
+        signed = mean * signs, cov * signs[..., None] * signs[..., None, :], signs != 0
+        mean, cov = jnp.vectorize(switch_off, signature="(d),(d,d),(d)->(d),(d,d)")(*signed)
+        return jnp.exp(batched_log_orthant(mean, cov, self.points)) * possible
 
-def _others(item: np.ndarray, n: int) -> np.ndarray:
-    """`[len(item), n - 1]`: every alternative but that one."""
-    return np.arange(n - 1) + (np.arange(n - 1) >= item[:, None])
+    def _leads(self, winner: np.ndarray, rivals: np.ndarray) -> tuple[Array, Array]:
+        """The mean and covariance of each `winner [...]`'s utility minus those of its `rivals [..., d]`."""
+        eye = jnp.eye(self.size, dtype=self.dtype)
+        contrast = eye[winner][..., None, :] - eye[rivals]
+        return dot(contrast, self.utilities), dot(dot(contrast, self.cov), contrast.mT)

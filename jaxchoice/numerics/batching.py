@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxchoice.errors import InputError
-from jaxchoice.numerics.arrays import bucket
+from jaxchoice.numerics.arrays import bucket, einsum
 
 
 def broadcast_batches(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
@@ -22,23 +22,42 @@ def broadcast_batches(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int,
         raise InputError(f"the leading axes {' and '.join(map(str, batches))} do not broadcast") from None
 
 
-def map_batch(function: Callable[..., Any], arrays: Sequence[Array], ranks: Sequence[int], chunk: int) -> Any:
-    """Apply `function`, which takes one leading batch axis, to the broadcast batch, at most `chunk` items at a time."""
-    items = [array.shape[array.ndim - rank :] for array, rank in zip(arrays, ranks, strict=True)]
-    batch = broadcast_batches(arrays, ranks)
-    total = math.prod(batch)
-    n_chunks = -(-total // chunk)
-    size = -(-total // n_chunks) if total else 1
+def map_batch(
+    function: Callable[..., Any], arrays: Sequence[Array], ranks: Sequence[int], chunk: int, weights: Array | None = None
+) -> Any:
+    """Apply `function`, which takes one leading batch axis, to the broadcast batch, at most `chunk` items at a time.
 
-    def chunked(array: Array, item: tuple[int, ...]) -> Array:
+    With `weights`, shaped like the batch, return the weighted sum of the results, which are then never all in memory.
+    """
+    items = [array.shape[array.ndim - rank :] for array, rank in zip(arrays, ranks, strict=True)]
+    batch = broadcast_batches(arrays, ranks) if weights is None else weights.shape
+    total = math.prod(batch)
+    # A size that divides the batch saves copying the input and the output.
+    even = next((size for size in range(min(chunk, total), chunk // 2, -1) if total % size == 0), None)
+    size = even or max(1, -(-total // max(1, -(-total // chunk))))
+    n_chunks = -(-total // size)
+
+    def chunked(array: Array, item: tuple[int, ...], filler: int = 1) -> Array:
         flat = jnp.broadcast_to(array, batch + item).reshape(total, *item)
         # Filling the last chunk with a real item keeps its gradient finite, and `function` is traced only once.
-        return jnp.concatenate([flat, jnp.repeat(flat[:1], n_chunks * size - total, 0)]).reshape(n_chunks, size, *item)
+        padding = jnp.repeat(flat[:1] * np.array(filler, flat.dtype), n_chunks * size - total, 0)
+        return jnp.concatenate([flat, padding]).reshape(n_chunks, size, *item)
 
-    results = lax.map(lambda parts: function(*parts), list(map(chunked, arrays, items)))
-    return jax.tree.map(
-        lambda x: x.reshape(n_chunks * size, *x.shape[2:])[:total].reshape(batch + x.shape[2:]), results
-    )
+    def apply(parts: list[Array | None], share: Array | None) -> Any:
+        result = function(
+            *(
+                jnp.broadcast_to(array.reshape(item), (size, *item)) if part is None else part
+                for array, item, part in zip(arrays, items, parts, strict=True)
+            )
+        )
+        return result if share is None else jax.tree.map(lambda x: einsum("b,b...->...", share, x), result)
+
+    parts = [None if x.size == math.prod(item) else chunked(x, item) for x, item in zip(arrays, items, strict=True)]
+    shares = None if weights is None else chunked(weights, (), filler=0)
+    results = lax.scan(lambda _, xs: (None, apply(*xs)), None, (parts, shares), n_chunks)[1]
+    if weights is not None:
+        return jax.tree.map(lambda x: x.sum(0), results)
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:total].reshape(batch + x.shape[2:]), results)
 
 
 def block_size(group_sizes: np.ndarray, overhead: int, largest: int) -> int:

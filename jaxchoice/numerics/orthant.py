@@ -17,6 +17,7 @@ from jaxchoice.numerics.arrays import as_array, float_dtype, require_covariance,
 from jaxchoice.numerics.batching import map_batch
 
 CLOSED_FORM_DIMENSIONS = 3
+MOST_DIMENSIONS = 63  # that models ask for, once for each case
 DEFAULT_POINTS = 4096
 _TAIL_NODES = 20
 

@@ -77,10 +77,24 @@ def _trivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     return cdf(x[0]) * pairs[3] + small.total(weights * change), pairs[:3], edges, det / (1 - rxy * rxy).max(0)
 
 
+def _standardized(mean: Array, cov: Array) -> tuple[Array, Array, Array]:
+    sd = jnp.sqrt(small.diagonal(cov))
+    return mean / sd, cov / small.outer(sd, sd), sd
+
+
+def rough_probability(mean: Array, cov: Array) -> Array:
+    """P(z > 0) for `mean [d, ...]` in up to three dimensions, to absolute accuracy only."""
+    if len(mean) == 0:
+        return jnp.ones(mean.shape[1:], mean.dtype)
+    x, r, _ = _standardized(mean, cov)
+    if len(mean) == 1:
+        return cdf(x[0])
+    return jnp.clip((_bivariate if len(mean) == 2 else _trivariate)(x, r)[0], 0, 1)
+
+
 def orthant_terms(mean: Array, cov: Array) -> tuple[Array, Array, Array, Array]:
     """log P(z > 0), its gradient and Hessian in `mean [d, ...]`, and whether they can be trusted."""
-    sd = jnp.sqrt(small.diagonal(cov))
-    x, r = mean / sd, cov / small.outer(sd, sd)
+    x, r, sd = _standardized(mean, cov)
     probability, faces, edges, room = (_bivariate if len(mean) == 2 else _trivariate)(x, r)
     edges = small.stored(edges)
     # The limits keep the error of log P under 1e-6 in float64, and 1e-3 in float32.

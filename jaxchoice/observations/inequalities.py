@@ -16,9 +16,7 @@ from jax import Array
 from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import bucket, float_dtype, is_traced
 from jaxchoice.numerics.batching import block_size, cut_into_blocks
-from jaxchoice.numerics.orthant import is_sampled
-
-MOST_ON_OFFER = 64
+from jaxchoice.numerics.orthant import MOST_DIMENSIONS, is_sampled
 
 
 @jax.tree_util.register_dataclass
@@ -89,8 +87,8 @@ def build_inequalities(
         dimension, any_tied = n - 1, may_tie and n > 3
     else:
         dimension, any_tied = max(1, int((levels >= 0).sum(1).max(initial=0))), bool(tied.any())
-    if dimension >= MOST_ON_OFFER:
-        raise InputError(f"a case has {dimension + 1} alternatives on offer; the probit takes up to {MOST_ON_OFFER}")
+    if dimension > MOST_DIMENSIONS:
+        raise InputError(f"a case offers {dimension + 1} alternatives; the probit takes up to {MOST_DIMENSIONS + 1}")
     size = block_size(np.bincount(period), *_block_costs(dimension, any_tied))
     slots, starts = cut_into_blocks(period, n_periods, size)
     xp = jnp if is_traced(covariates, tiers, counts, weights) else np

@@ -29,12 +29,12 @@ def rank_heatmap(ranks: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def borda(scores: pd.Series, ax: Axes | None = None) -> Axes:
+def scores(points: pd.Series, ax: Axes | None = None) -> Axes:
     """Each alternative's expected score, in the order given."""
-    ax = axes_or_new(ax, 5, 1.2 + 0.35 * len(scores))
-    ax.bar_label(ax.barh(range(len(scores)), scores, color=ACCENT), fmt="%.1f", padding=3)
-    ax.set_yticks(range(len(scores)), map(literal, scores.index))
-    ax.set(xlabel="points", ylim=(len(scores) - 0.5, -0.5))
-    ax.margins(x=0.1)
+    ax = axes_or_new(ax, 5, 1.2 + 0.35 * len(points))
+    ax.bar_label(ax.barh(range(len(points)), points, color=ACCENT), fmt="%.1f", padding=3)
+    ax.set_yticks(range(len(points)), map(literal, points.index))
+    ax.set(xlabel="points", ylim=(len(points) - 0.5, -0.5))
+    ax.margins(x=0.2)
     ax.spines[["top", "right"]].set_visible(False)
     return ax

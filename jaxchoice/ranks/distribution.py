@@ -1,38 +1,49 @@
-"""`rank_probabilities`: each model's rank distribution, by the path that suits it."""
+"""The probability of each rank, for any choice model."""
 
 import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel
-from jaxchoice.models.probit import EXACT_ALTERNATIVES, Probit
-from jaxchoice.numerics.gaussian_ranks import REPLICATES, sampled_ranks
-from jaxchoice.numerics.orthant import require_points
-from jaxchoice.ranks.theorem import require_tabulable, theorem_ranks
+from jaxchoice.ranks.paths import Options, Path, choose_path
+from jaxchoice.ranks.rationalizability import screened, spoiled
 
-MOST_SAMPLED_ALTERNATIVES = 64
+MOST_RESULT_ENTRIES = 2**29
 
 
-@jax.jit(static_argnames="top")
-def _by_theorem(model: ChoiceModel, available: Array, top: int) -> tuple[Array, Array]:
+@jax.jit
+def replicated_ranks(model: ChoiceModel, available: Array, path: Path) -> Array:
+    """`[..., replicates, n, top]`: independent estimates, or just one if `path` is exact."""
+    return model.average(path, available, path.cost(model.n_alternatives))
+
+
+def standard_error(replicates: Array, axis: int) -> Array:
+    count = replicates.shape[axis]
+    return jax.lax.stop_gradient(replicates).std(axis) / math.sqrt(max(count - 1, 1))
+
+
+@jax.jit(static_argnames="with_error")
+def _ranks(model: ChoiceModel, available: Array, path: Path, with_error: bool) -> Any:
+    replicates = replicated_ranks(model, available, path)
+    ranks = replicates[..., 0, :, :] if replicates.shape[-3] == 1 else replicates.mean(-3)
+    return (ranks, standard_error(replicates, -3)) if with_error else ranks
+
+
+def planned(model: ChoiceModel, available: Any, top: int | None, options: Options) -> Path:
+    """The path to the `top` ranks of a checked model."""
     n = model.n_alternatives
-    # Cancellation can leave a vanishing probability just below zero.
-    ranks = jnp.maximum(model.map(lambda one, offered: theorem_ranks(one, offered, top), available, n * 2**n), 0)
-    return ranks, jnp.zeros_like(ranks)
-
-
-@jax.jit(static_argnames=("top", "points"))
-def _by_sampling(model: Probit, available: Array, top: int, points: int) -> tuple[Array, Array]:
-    def estimate(one: Probit, offered: Array) -> tuple[Array, Array]:
-        replicates = sampled_ranks(one.utilities, one.cov, offered, top, points)
-        return replicates.mean(0), jax.lax.stop_gradient(replicates).std(0, ddof=1) / math.sqrt(REPLICATES)
-
-    return model.map(estimate, available, 512 * model.n_alternatives**2)
+    top = n if top is None else top
+    if not isinstance(top, int | np.integer) or not 1 <= top <= n:
+        raise InputError(f"top must be a whole number from 1 to {n}, not {top!r}")
+    if (count := math.prod(model.shape_with(available))) * n * int(top) > MOST_RESULT_ENTRIES:
+        raise InputError(f"the ranks of {count:,} models are too many to hold: split the batch, or average it by Mixture")
+    return choose_path(model, available, int(top), options)
 
 
 def rank_probabilities(
@@ -43,30 +54,44 @@ def rank_probabilities(
     *,
     points: int | None = None,
     return_error: bool = False,
+    max_spread: float | None = None,
+    min_scale: float | None = None,
 ) -> Any:
     """`[..., alternative, rank]`: the probability of each rank, the best first.
 
     Args:
         top: how many ranks to compute; all by default.
         available: `[..., n]` flags. The others have no rank, so their rows are zero.
-        method: "subsets" is Theorem 1. "auto" uses it for a probit of up to four alternatives, and samples beyond.
-        points: for sampling; by default 2**20 for a batch of up to 16, falling to 2**15 for larger ones.
+        method: "auto" takes the model's stable path. "subsets" is Theorem 1 itself.
+        points: for a correlated probit of five alternatives or more, which is sampled. By default 2**20 for up to 16
+            models, falling to 2**14 for a thousand.
         return_error: also return each entry's standard error from sampling.
+        max_spread: for traced utilities, a bound on the largest minus the smallest; by default 40, or for a probit 40
+            standard deviations. It sizes a grid, and a model that needs a larger one gives NaN.
+        min_scale: likewise for a nested logit's traced scales; by default 0.1.
     """
-    offered, n = model.checked(available), model.n_alternatives
-    top = n if top is None else top
-    if not 1 <= top <= n:
-        raise InputError(f"top must be from 1 to {n}, not {top}")
-    if method not in ("auto", "subsets"):
-        raise InputError(f"method must be 'auto' or 'subsets', not {method!r}")
-    if method == "auto" and isinstance(model, Probit) and n > EXACT_ALTERNATIVES:
-        if n > MOST_SAMPLED_ALTERNATIVES:
-            raise InputError(f"a probit is ranked for up to {MOST_SAMPLED_ALTERNATIVES} alternatives, not {n}")
-        batch = math.prod(jnp.broadcast_shapes(model.batch_shape, offered.shape[:-1]))
-        points = points or 2 ** min(max(24 - (batch - 1).bit_length(), 15), 20)
-        require_points(points)
-        ranks, error = _by_sampling(model, offered, top, points)
-    else:
-        require_tabulable(model)
-        ranks, error = _by_theorem(model, offered, top)
-    return (ranks, error) if return_error else ranks
+    offered, factor = screened(model, available)
+    path = planned(model, offered, top, Options(method, points, max_spread, min_scale))
+    return spoiled(_ranks(model, offered, path, return_error), factor)
+
+
+def second_best_probabilities(model: ChoiceModel, available: ArrayLike | None = None, **options: Any) -> Array:
+    """`[..., n]`: the probability of being second (Kilani's equation 5). `options` are `rank_probabilities`'s."""
+    return rank_probabilities(model, 2, available, **options)[..., 1]
+
+
+@jax.jit
+def worst_choices(model: ChoiceModel, available: Array, path: Path) -> Array:
+    """`worst_choice_probabilities` without its checks. The last rank is each member's own."""
+
+    def last(models: Any, offered: Array) -> Array:
+        is_last = jnp.arange(1, path.top + 1) == offered.sum(-1)[:, None, None]
+        return jnp.sum(path(models, offered).mean(1) * is_last, -1)
+
+    return model.average(last, available, path.cost(model.n_alternatives))
+
+
+def worst_choice_probabilities(model: ChoiceModel, available: ArrayLike | None = None, **options: Any) -> Array:
+    """`[..., n]`: the probability of being last of those available (equation 6), with the same `options`."""
+    offered, factor = screened(model, available)
+    return spoiled(worst_choices(model, offered, planned(model, offered, None, Options(**options))), factor)

@@ -4,53 +4,68 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
-from jaxchoice.models.base import ChoiceModel
+from jaxchoice.models.base import ChoiceModel, Component, leader_sets, require_model
 from jaxchoice.numerics.arrays import dot
-from jaxchoice.numerics.subsets import members, restricted, superset_sums
+from jaxchoice.numerics.subsets import count_up_to, members, superset_sums
 
 MOST_TABLE_ENTRIES = 2**27
 
 
-def require_tabulable(model: ChoiceModel, kept_tables: int = 1) -> None:
-    """Refuse before allocating. `kept_tables` is how many tables must be in memory at once."""
-    n, limit = model.n_alternatives, model.most_tabulated
-    if n > limit:
-        raise InputError(f"{type(model).__name__} is tabulated on all subsets of up to {limit} alternatives, not {n}")
-    if kept_tables * n * 2**n > MOST_TABLE_ENTRIES:
+def require_subsets(model: Component, count: int, advice: str = "") -> None:
+    """Refuse before allocating."""
+    if count > model.most_subsets:
+        shown = f"{count:,}" if count < 10**12 else f"over 10^{len(str(count)) - 1}"
         raise InputError(
-            f"{kept_tables} tables of {n} alternatives exceed {MOST_TABLE_ENTRIES} entries: split the batch"
+            f"that needs {shown} subsets of {model.size} alternatives, and the limit for a {type(model).__name__} in"
+            f" {model.dtype} is {model.most_subsets:,}{advice}"
         )
 
 
-def _table(model: ChoiceModel, available: Array) -> Array:
-    return restricted(model.table_kernel(), available)
+def is_negative(values: Array, n_leaders: Array) -> Array:
+    """Whether Block–Marschak values, each a sum of `2^n_leaders` terms, are negative beyond rounding."""
+    return values < -4 * np.finfo(values.dtype).eps * 2.0**n_leaders
 
 
-def _block_marschak(model: ChoiceModel, available: Array) -> Array:
-    """Lemma 1."""
-    return superset_sums(_table(model, available), -1) * members(model.n_alternatives)
+def _lemma(table: Array) -> Array:
+    return superset_sums(table, -1) * members(table.shape[-1])
 
 
-def theorem_ranks(model: ChoiceModel, available: Array, top: int) -> Array:
+def uses_table(n: int, top: int) -> bool:
+    """Whether the top ranks need so many of the subsets that tabulating them all is faster."""
+    return n <= 4 or 2 * count_up_to(n, top - 1) > 2**n
+
+
+def theorem_ranks(model: Component, available: Array, top: int) -> Array:
     """Theorem 1 for one model, as the sum of Lemma 1's values by set size, which loses fewer digits."""
-    n = model.n_alternatives
-    gives_rank = members(n).sum(1)[:, None] == n - jnp.arange(top)
-    return dot(_block_marschak(model, available).T, gives_rank.astype(model.dtype))
+    n = model.size
+    if uses_table(n, top):
+        values, leaders = _lemma(model.table_kernel(available)), ~members(n)
+    else:
+        pool = tuple(range(n))
+        values, leaders = model.leaders_kernel(available, pool, top - 1), leader_sets(n, pool, top - 1)
+    return dot(values.T, (leaders.sum(1)[:, None] == jnp.arange(top)).astype(values.dtype))
 
 
 @jax.jit(static_argnames="inverted")
-def _tabulate(model: ChoiceModel, available: Array, inverted: bool) -> Array:
-    return model.map(_block_marschak if inverted else _table, available, model.n_alternatives * 2**model.n_alternatives)
+def tabulate(model: ChoiceModel, available: Array, inverted: bool) -> Array:
+    """`best_choice_table`, or if `inverted` `block_marschak`, without their checks."""
+    n = model.n_alternatives
+    table = model.average(jax.vmap(lambda one, offered: one.table_kernel(offered)), available, n * 2**n)
+    return _lemma(table) if inverted else table
 
 
 def _checked_tables(model: ChoiceModel, available: ArrayLike | None, inverted: bool) -> Array:
-    offered = model.checked(available)
-    require_tabulable(model, math.prod(jnp.broadcast_shapes(model.batch_shape, offered.shape[:-1])))
-    return _tabulate(model, offered, inverted)
+    require_model(model)
+    offered, n = model.checked(available), model.n_alternatives
+    require_subsets(model.component, 2**n)
+    if (count := math.prod(model.shape_with(offered))) * n * 2**n > MOST_TABLE_ENTRIES:
+        raise InputError(f"{count:,} tables of {n} alternatives exceed {MOST_TABLE_ENTRIES:,} entries: split the batch")
+    return model.vouched(tabulate(model, offered, inverted))
 
 
 def best_choice_table(model: ChoiceModel, available: ArrayLike | None = None) -> Array:
@@ -61,6 +76,7 @@ def best_choice_table(model: ChoiceModel, available: ArrayLike | None = None) ->
 def block_marschak(model: ChoiceModel, available: ArrayLike | None = None) -> Array:
     """`[..., 2^n, n]`: entry (A, i) is the probability that i is the best of A, and trails all that are not in A.
 
-    Alternatives that are not `available` count as ranked last.
+    Alternatives that are not `available` count as ranked last. A negative entry shows that the model does not come
+    from rankings.
     """
     return _checked_tables(model, available, inverted=True)

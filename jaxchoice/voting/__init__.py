@@ -1,1 +1,1 @@
-"""Scoring rules."""
+"""Voting rules and elections, for any choice model."""

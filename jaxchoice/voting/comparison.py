@@ -1,0 +1,75 @@
+"""Voting rules side by side, in a large electorate."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxchoice.models.base import ChoiceModel, require_model
+from jaxchoice.voting.majorities import copeland_record, is_level
+from jaxchoice.voting.positional import Rule, expected_points
+from jaxchoice.voting.runoffs import instant_runoff, two_round
+
+RUNOFFS = {"two-round": two_round, "instant-runoff": instant_runoff}
+MAJORITY_RULES = ("condorcet", "copeland", *RUNOFFS)
+DEFAULT_RULES = ("plurality", "borda", "antiplurality", *MAJORITY_RULES)
+
+
+class Outcome(NamedTuple):
+    """One rule's result, as `[..., n]` arrays.
+
+    Attributes:
+        scores: mean points for a positional rule, head-to-heads won for Condorcet and Copeland, and first-round
+            shares for a runoff.
+        wins: 1 for the winner, shared by those who tie. Without a Condorcet winner, that rule has all zeros.
+    """
+
+    scores: Array
+    wins: Array
+
+
+def named_rules(rules: Rule | Sequence[Rule] | Mapping[str, Rule]) -> dict[str, Any]:
+    """Rules by name. Points that come without one are named after themselves."""
+    if isinstance(rules, Mapping):
+        return dict(rules)
+    single = isinstance(rules, str) or (len(rules) > 0 and not hasattr(rules[0], "__len__"))
+    listed: list[Any] = [rules] if single else list(rules)
+    return {rule if isinstance(rule, str) else "-".join(f"{points:g}" for points in rule): rule for rule in listed}
+
+
+@jax.jit
+def leaders(scores: Array, available: Array) -> Array:
+    """1 for the highest score, shared by those who tie."""
+    best = available & is_level(scores, jnp.where(available, scores, -jnp.inf).max(-1, keepdims=True))
+    return best / jnp.maximum(best.sum(-1, keepdims=True), 1) + 0 * scores
+
+
+def compare_rules(
+    model: ChoiceModel,
+    rules: Sequence[Rule] | Mapping[str, Rule] = DEFAULT_RULES,
+    available: ArrayLike | None = None,
+    **options: Any,
+) -> dict[str, Outcome]:
+    """Each rule's scores and winner. Over a batch of coefficient draws, the mean of `wins` is the chance of winning.
+
+    Args:
+        rules: those of `expected_points`, and "condorcet", "copeland", "two-round" and "instant-runoff".
+        options: `rank_probabilities`'s.
+    """
+    require_model(model)
+    offered = model.checked(available)
+
+    def outcome(rule: Rule) -> Outcome:
+        name = rule.lower() if isinstance(rule, str) else None
+        if name in RUNOFFS:
+            return Outcome(model.choice_probabilities(offered), RUNOFFS[name](model, offered))
+        if name in ("condorcet", "copeland"):
+            scores, unbeaten = copeland_record(model, offered)
+            return Outcome(scores, unbeaten + 0 * scores if name == "condorcet" else leaders(scores, offered))
+        scores = expected_points(model, rule, offered, **options)
+        return Outcome(scores, leaders(scores, offered))
+
+    return {name: outcome(rule) for name, rule in named_rules(rules).items()}

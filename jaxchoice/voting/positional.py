@@ -1,0 +1,83 @@
+"""Positional rules, which give points for each rank."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxchoice.errors import InputError
+from jaxchoice.models.base import ChoiceModel
+from jaxchoice.numerics.arrays import as_array, is_traced, require_finite
+from jaxchoice.ranks.distribution import rank_probabilities
+from jaxchoice.ranks.rationalizability import screened, spoiled
+from jaxchoice.voting.majorities import head_to_head
+
+# "plurality", "borda", "borda-3", "approval-2", "antiplurality", or the points for the first ranks.
+Rule = str | Sequence[float] | np.ndarray | Array
+
+
+def rule_points(rule: Rule, n: int, on_offer: Any) -> Any:
+    """`[..., ranks]`: the points of the ranks that can score, among `on_offer [...]` of n alternatives."""
+    if not isinstance(rule, str):
+        points = as_array(rule)
+        if points.ndim != 1 or not points.size or points.dtype.kind not in "iuf":
+            raise InputError(f"a rule's points must be a list of numbers, the best rank's first, not {rule!r}")
+        require_finite("points", points)
+        return points[:n]
+    name, rank, on_offer = rule.lower(), np.arange(n), on_offer[..., None]
+    if name == "borda":
+        return (on_offer - rank) * (rank < on_offer)
+    if name in ("antiplurality", "anti-plurality"):
+        return 1 * (rank < on_offer - 1)
+    if match := re.fullmatch(r"(borda|approval)-(\d+)", "approval-1" if name == "plurality" else name):
+        depth = _checked_depth(int(match[2]), n)
+        return depth - rank[:depth] if match[1] == "borda" else np.ones(depth, int)
+    raise InputError(f"{rule!r} is no positional rule: use plurality, borda, borda-M, approval-K, antiplurality or points")
+
+
+def _checked_depth(m: int, ranks: int) -> int:
+    if not isinstance(m, int | np.integer) or not 1 <= m <= ranks:
+        raise InputError(f"the number of scoring ranks must be a whole number from 1 to {ranks}, not {m!r}")
+    return int(m)
+
+
+def mean_points(ranks: Any, points: Any) -> Any:
+    """From `ranks [..., alternative, rank]` and `points [..., rank]`, whichever is shorter."""
+    depth = min(ranks.shape[-1], points.shape[-1])
+    return (ranks[..., :depth] * points[..., None, :depth].astype(ranks.dtype)).sum(-1)
+
+
+def expected_points(model: ChoiceModel, rule: Rule, available: ArrayLike | None = None, **options: Any) -> Array:
+    """`[..., alternative]`: the mean points from one voter. `options` are `rank_probabilities`'s.
+
+    Args:
+        rule: "plurality", "borda" (n points down to 1), "borda-3" (3, 2, 1), "approval-2", "antiplurality", or a list
+            of points for the first ranks.
+    """
+    offered, factor = screened(model, available)
+    if isinstance(rule, str) and rule.lower() == "borda":
+        # One point for being ranked, and one for each rival beaten: pairs suffice.
+        return spoiled(head_to_head(model, offered).sum(-1), factor)
+    points = rule_points(rule, model.n_alternatives, offered.sum(-1))
+    return mean_points(rank_probabilities(model, points.shape[-1], offered, **options), points)
+
+
+def expected_borda(model: ChoiceModel, m: int | None = None, available: ArrayLike | None = None, **options: Any) -> Array:
+    """`[..., alternative]`: the expected Borda-m score. By default m is the number of alternatives on offer."""
+    rule = "borda" if m is None else f"borda-{_checked_depth(m, model.n_alternatives)}"
+    return expected_points(model, rule, available, **options)
+
+
+def borda_points(rank_probabilities: ArrayLike, m: int) -> Array:
+    """`[..., alternative, m + 1]`: the probability of 0, 1, ..., m points, from at least the top m ranks."""
+    ranks = as_array(rank_probabilities)
+    if ranks.ndim < 2:
+        raise InputError(f"rank probabilities must be [..., alternative, rank], not {ranks.shape}")
+    if not is_traced(ranks) and not (np.all(ranks >= -1e-6) and np.all(ranks.sum(-1) <= 1.001)):
+        raise InputError("rank probabilities must not be negative, and each alternative's must sum to at most 1")
+    scoring = jnp.asarray(ranks)[..., _checked_depth(m, ranks.shape[-1]) - 1 :: -1]
+    return jnp.concatenate([jnp.maximum(1 - scoring.sum(-1, keepdims=True), 0), scoring], -1)
