@@ -22,34 +22,34 @@ if TYPE_CHECKING:
     from jaxchoice.frames.data import ChoiceData as ChoiceData
     from jaxchoice.frames.fitting import fit as fit
     from jaxchoice.frames.reading import read_table as read_table
+    from jaxchoice.models.custom import GEV as GEV
+    from jaxchoice.models.custom import ChoiceFunction as ChoiceFunction
+    from jaxchoice.models.custom import ChoiceTable as ChoiceTable
+    from jaxchoice.models.logit import Logit as Logit
+    from jaxchoice.models.mixture import Mixture as Mixture
+    from jaxchoice.models.nested import CrossNestedLogit as CrossNestedLogit
+    from jaxchoice.models.nested import NestedLogit as NestedLogit
     from jaxchoice.models.probit import Probit as Probit
     from jaxchoice.numerics.orthant import log_orthant as log_orthant
     from jaxchoice.observations import Observations as Observations
     from jaxchoice.ranks.distribution import rank_probabilities as rank_probabilities
-    from jaxchoice.ranks.theorem import best_choice_table as best_choice_table
-    from jaxchoice.ranks.theorem import block_marschak as block_marschak
-    from jaxchoice.voting.positional import borda_points as borda_points
-    from jaxchoice.voting.positional import expected_borda as expected_borda
-    from jaxchoice.models.logit import Logit as Logit
-    from jaxchoice.models.nested import NestedLogit as NestedLogit
-    from jaxchoice.models.nested import CrossNestedLogit as CrossNestedLogit
-    from jaxchoice.models.custom import GEV as GEV
-    from jaxchoice.models.custom import ChoiceTable as ChoiceTable
-    from jaxchoice.models.custom import ChoiceFunction as ChoiceFunction
-    from jaxchoice.models.mixture import Mixture as Mixture
     from jaxchoice.ranks.distribution import second_best_probabilities as second_best_probabilities
     from jaxchoice.ranks.distribution import worst_choice_probabilities as worst_choice_probabilities
     from jaxchoice.ranks.rationalizability import rationalize as rationalize
     from jaxchoice.ranks.rationing import ration as ration
     from jaxchoice.ranks.rationing import withdraw as withdraw
-    from jaxchoice.voting.positional import expected_points as expected_points
-    from jaxchoice.voting.majorities import pairwise_majorities as pairwise_majorities
-    from jaxchoice.voting.majorities import copeland_scores as copeland_scores
-    from jaxchoice.voting.majorities import condorcet_winner as condorcet_winner
-    from jaxchoice.voting.runoffs import two_round as two_round
-    from jaxchoice.voting.runoffs import instant_runoff as instant_runoff
+    from jaxchoice.ranks.theorem import best_choice_table as best_choice_table
+    from jaxchoice.ranks.theorem import block_marschak as block_marschak
     from jaxchoice.voting.comparison import compare_rules as compare_rules
     from jaxchoice.voting.elections import election as election
+    from jaxchoice.voting.majorities import condorcet_winner as condorcet_winner
+    from jaxchoice.voting.majorities import copeland_scores as copeland_scores
+    from jaxchoice.voting.majorities import pairwise_majorities as pairwise_majorities
+    from jaxchoice.voting.positional import borda_points as borda_points
+    from jaxchoice.voting.positional import expected_borda as expected_borda
+    from jaxchoice.voting.positional import expected_points as expected_points
+    from jaxchoice.voting.runoffs import instant_runoff as instant_runoff
+    from jaxchoice.voting.runoffs import two_round as two_round
     from jaxchoice.voting.totals import total_points as total_points
 
 _HOMES = {

@@ -85,3 +85,45 @@ def assert_gradient_matches(function, point, step=1e-5, rtol=1e-5, atol=1e-7):
         slope = np.sum(gradients[index] * direction)
         assert np.isfinite(slope)
         np.testing.assert_allclose(slope, (above - below) / (2 * step), rtol=rtol, atol=atol, err_msg=f"leaf {index}")
+
+
+class Electorate:
+    """An explicit distribution over all orders, each the best first."""
+
+    def __init__(self, n, probability_of):
+        self.orders = np.array(list(permutations(range(n))))
+        self.places = np.argsort(self.orders)
+        chances = np.array([probability_of(order) for order in self.orders])
+        self.n, self.chances = n, chances / chances.sum()
+
+    @classmethod
+    def logit(cls, utilities):
+        weights = np.exp(utilities - np.max(utilities))
+        return cls(len(weights), lambda order: np.prod(weights[order] / np.cumsum(weights[order][::-1])[::-1]))
+
+    @classmethod
+    def random(cls, n, seed, sparsity=3):
+        rng = np.random.default_rng(seed)
+        return cls(n, lambda _: rng.exponential() ** sparsity)
+
+    def choices(self, offered):
+        best = np.where(offered, self.places, self.n).argmin(1)
+        return np.bincount(best, self.chances, self.n) * np.any(offered)
+
+    def table(self):
+        return np.array([self.choices(row >> np.arange(self.n) & 1) for row in range(2**self.n)])
+
+    def ranks(self, offered=True):
+        places = np.argsort(np.argsort(np.where(offered, self.places, self.n)))
+        return np.einsum("k,kir->ir", self.chances, places[..., None] == np.arange(self.n)) * np.reshape(
+            offered, (-1, 1)
+        )
+
+    def block_marschak(self):
+        values = np.zeros((2**self.n, self.n))
+        for order, chance in zip(self.orders, self.chances, strict=True):
+            values[np.cumsum(2 ** order[::-1])[::-1], order] += chance
+        return values
+
+    def draw(self, rng, shape):
+        return self.places[rng.choice(len(self.chances), shape, p=self.chances)]

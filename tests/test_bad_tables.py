@@ -45,6 +45,7 @@ def assert_refused(words, frame=TRIPS, formula="chosen ~ cost + time", **options
         (changed("alt", CASE & (TRIPS.alt == "car"), "Car"), ["'car'", "'Car'", "case 907"]),
         (pd.concat([TRIPS, TRIPS[SPARE]]), ["more than one row", "case 907"]),
         (pd.concat([TRIPS, TRIPS.cost], axis=1), ["2 columns", "'cost'"]),
+        (TRIPS.assign(cost=np.where(CASE, "NA", TRIPS.alt)), ["'NA'", "case 907", "C(cost)"]),
         (TRIPS[:0], ["no rows"]),
         (TRIPS[TRIPS.chosen == 1], ["prefers no alternative"]),
     ],
@@ -65,6 +66,7 @@ def test_faulty_tables(frame, words):
         ("chosen ~ cost^2", ["I(x ** 2)"]),
         ("chosen ~ cost/time", ["I(a / b)"]),
         ("chosen ~ cost - 1", ["| 0"]),
+        ("chosen ~ 0 + cost | income", ["| 0"]),
         ("chosen ~ cost +", ["cannot be read"]),
         ("cost + time", ["left of ~"]),
         ("chosen ~ a | b | c | d", ["4 parts"]),
@@ -104,3 +106,9 @@ def test_faulty_options(options, words):
 def test_a_formula_runs_no_code(term, tmp_path):
     assert_refused([], formula=f"chosen ~ {term % str(tmp_path / 'made')}")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_ranked_alternative_must_be_available():
+    assert_refused(
+        ["case 907 ranked", "not available"], changed("offered", PICKED, 0).assign(chosen=2 - TRIPS.chosen), ranked=True
+    )

@@ -64,6 +64,8 @@ def test_demo(tmp_path, capsys):
     ranks = pd.read_csv(tmp_path / "ranks.csv", index_col=0)
     np.testing.assert_allclose([ranks.sum(axis=0), ranks.sum(axis=1)], np.ones((2, 10)), atol=1e-3)
     assert set(ranks.index[:2]) == {"McLaren", "Red Bull"}
+    points = pd.read_csv(tmp_path / "scores.csv", index_col=0)["expected_points"]
+    np.testing.assert_allclose(points, ranks @ [25, 18, 15, 12, 10, 8, 6, 4, 2, 1])
     paths = pd.read_csv(tmp_path / "paths.csv", index_col=[0, 1])["mean"].unstack()
     lead = paths["Intercept:Mercedes"] - paths["Intercept:Red Bull"]
     assert lead["2015":"2016"].mean() > 1

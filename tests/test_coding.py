@@ -68,3 +68,8 @@ def test_the_prior_does_not_depend_on_reference_levels_or_origins():
 
     recoded = TRIPS.replace("blue", "teal").assign(zone=-TRIPS.zone, time=60 * TRIPS.time + 1000)
     np.testing.assert_allclose(prior_of_utility_gaps(recoded), prior_of_utility_gaps(TRIPS), atol=1e-8)
+
+
+def test_no_is_a_level_among_other_words():
+    frame = TRIPS.replace({"red": "NO", "green": "SE", "blue": "DK"})
+    assert coded("colour | 0", frame)[1].names == ["colour[NO]", "colour[SE]"]

@@ -251,3 +251,9 @@ def test_reference_posteriors(shared, name):
     )
     np.testing.assert_allclose((result.mean - case["smoother_mean"]) / case["smoother_sd"], 0, atol=0.05)
     np.testing.assert_allclose(result.sd / case["smoother_sd"], 1, atol=0.05)
+
+
+def test_each_wave_of_a_survey_keeps_its_own_sample_size():
+    model, *data = series(3, sizes=(1500, 40))
+    to_population = 1e6 / np.bincount(data[2])[data[2]]
+    assert_same(jc.filter(model, observed(*data, weights=to_population)), jc.filter(model, observed(*data)))

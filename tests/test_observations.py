@@ -16,7 +16,7 @@ def test_inequalities_hold_exactly_when_the_order_does(tiers):
     ahead = (tiers[:, None] < tiers) & (tiers[:, None] >= 0)
     want = (utilities[:, :, None] > utilities[:, None])[:, ahead].all(1)
 
-    levels = np.append(0, data.levels[0, :, 0])
+    levels = np.pad(np.asarray(data.levels[0, :, 0]), (1, 0))
     gaps = np.column_stack([np.zeros(400), utilities @ np.asarray(data.contrast[0, :, :, 0])])
     follows = (levels[:, None] == levels + 1) & (levels >= 0)
     np.testing.assert_array_equal((gaps[:, :, None] > gaps[:, None])[:, follows].all(1), want)

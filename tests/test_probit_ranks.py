@@ -49,7 +49,7 @@ def test_ranks_are_doubly_stochastic_and_follow_relabelling(n, atol, seed, sprea
 
 
 def test_the_reported_error_is_the_real_one():
-    ranks, error = jc.rank_probabilities(jc.Probit(np.zeros(12), np.eye(12)), points=2**15, return_error=True)
+    ranks, error = jc.rank_probabilities(jc.Probit(np.zeros(12), np.eye(12) + 0.5), points=2**15, return_error=True)
     assert 0.5 < np.sqrt(np.mean((ranks - 1 / 12) ** 2) / np.mean(error**2)) < 2
 
 
@@ -78,7 +78,7 @@ def test_an_absent_alternative_does_not_poison_the_gradient():
         (lambda: jc.Probit([0, np.inf], np.eye(2)).choice_probabilities(), r"utilities\[1\] is not finite"),
         (lambda: jc.Probit([0, 1], np.eye(2)).choice_probabilities([1, 1, 1]), "available must be"),
         (lambda: jc.rank_probabilities(jc.Probit([0, 1], np.eye(2)), top=3), "top must be"),
-        (lambda: jc.rank_probabilities(jc.Probit(np.zeros(30), np.eye(30)), method="subsets"), "up to 12"),
+        (lambda: jc.rank_probabilities(jc.Probit(np.zeros(30), np.eye(30)), method="subsets"), "limit for a Probit"),
         (lambda: jc.rank_probabilities(jc.Probit(np.zeros((3, 2)), np.ones((4, 1, 1)))), "do not broadcast"),
         (lambda: jc.borda_points(np.eye(3), 4), "from 1 to 3"),
     ],

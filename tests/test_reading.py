@@ -64,6 +64,8 @@ def test_faulty_files(tmp_path, content, options, message):
         ([2019, 2021], "unit", 2),
         (["2019-12", "2020-02"], "month", 2),
         ([201912, 202002], "month", 2),
+        ([201912.0, 202002.0], "month", 2),
+        ([2019.5, 2020.0], "unit", 0.5),
         (["12/2019", "2/2020"], "month", 2),
         (["Dec 2019", "Feb 2020"], "month", 2),
         (pd.PeriodIndex(["2019Q4", "2020Q1"], freq="Q"), "month", 3),
@@ -89,3 +91,9 @@ def test_unclear_times_ask_for_a_format(labels):
 
 def test_a_format_settles_the_order_of_day_and_month():
     assert parse_times(pd.Index(["01/02/2020"]), "when", "%d/%m/%Y")[0] == np.datetime64("2020-02-01")
+
+
+@pytest.mark.parametrize("labels", [[202052, 202101], [20204, 20211], ["2021.1", "2021.10"], [2020.12, 2021.01]])
+def test_calendar_codes_are_not_read_as_numbers(labels):
+    with pytest.raises(jc.InputError, match="seems to hold years"):
+        parse_times(pd.Index(labels), "when", None)

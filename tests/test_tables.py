@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import trips
+from scipy.stats import norm
 
 import jaxchoice as jc
 
@@ -146,3 +147,43 @@ def test_new_data_must_match_the_fit(fit):
         fit.predict(read(TRIPS.replace("car", "taxi")))
     with pytest.raises(ValueError, match="times are numbers, but these are dates"):
         fit.predict(read(TRIPS.assign(year="2020-01-01")))
+
+
+def test_codes_for_no_service_do_not_shrink_a_coefficient():
+    hopeless = (TRIPS.time > 1.8) & (TRIPS.chosen == 0)
+    coded, dropped = fitted(TRIPS.assign(time=TRIPS.time.mask(hopeless, 99999))), fitted(TRIPS[~hopeless])
+    np.testing.assert_allclose(coded.paths(), dropped.paths(), atol=0.05)
+
+
+def test_separation_is_pointed_out(fit):
+    assert "prior sets" not in fit.summary()
+    never_rail = TRIPS.assign(
+        chosen=TRIPS.assign(pull=TRIPS.chosen - 2 * (TRIPS.alt == "rail")).groupby("case").pull.rank("first") == 3
+    )
+    assert "prior sets much of the size of Intercept" in fitted(never_rail).summary()
+
+
+def test_voters_share_the_uncertainty_of_the_coefficients(fit):
+    # The constants are set against each other, so that only the uncertain coefficients decide.
+    lead = (fit.params["Intercept:car"] + 0.05) / -fit.params["cost"]
+    ballot = pd.DataFrame({"case": 0, "alt": ["bus", "car"], "cost": [0, lead], "time": 0, "income": 0, "year": 2005})
+    gap = np.array([1, 0, lead, 0, 0, 0]) @ fit.to_user
+    chance = norm.cdf(0.05 / np.sqrt(gap @ fit.learned.smoothed.cov[-1] @ gap))
+    large, small = fit.vote(read(ballot)), fit.vote(read(ballot), "plurality", voters=1)
+    assert 0.55 < chance < 0.7
+    np.testing.assert_allclose(large["wins"].unstack()["bus"], chance, atol=0.05)
+    np.testing.assert_allclose(small["wins"], fit.predict(read(ballot)).loc[0, ["bus", "car"]], atol=0.02)
+
+
+def test_rationing_a_population_with_its_own_choice_sets(fit):
+    people = TRIPS[TRIPS.year == 2005]
+    people = people[(people.alt != "bus") | (people.case % 2 == 0)]
+    result = fit.ration(read(people), {"rail": 0})
+    np.testing.assert_allclose(result.shares["demand"], fit.predict(read(people)).mean(), atol=5e-3)
+    np.testing.assert_allclose(
+        result.shares["share"], fit.predict(read(people[people.alt != "rail"])).mean(), atol=5e-3
+    )
+    np.testing.assert_allclose(result.ranks.sum(axis=1), result.shares["share"], atol=1e-6)
+    assert fit.ration(read(people), {"rail": 0, "car": 0}).unserved == pytest.approx(0.5)
+    with pytest.raises(ValueError, match="6 different times"):
+        fit.vote(read(TRIPS))

@@ -83,3 +83,12 @@ def test_traced_periods_are_refused():
     _, covariates, tiers, period = series(3)
     with pytest.raises(ValueError, match="cannot be traced"):
         jax.jit(lambda period: jc.Observations.from_rankings(covariates, tiers, period=period))(period)
+
+
+def test_faulty_traced_observations_are_reported():
+    model, covariates, tiers, period = series(2)
+    run = jax.jit(lambda chosen: jc.filter(model, jc.Observations.from_choices(covariates, chosen, period=period)))
+    assert run(tiers.argmin(1)).status == jc.Status.OK
+    result = run(tiers.argmin(1) + 1)
+    assert result.status == jc.Status.INVALID_INPUT
+    assert np.isnan(result.log_likelihood)

@@ -70,7 +70,9 @@ def _overview(report: Report) -> bytes:
     grid = figure.add_gridspec(2, height_ratios=heights)
     top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     plots.path_panels(table, top, constants_only, report.time_format).suptitle(f"{title}, with 95% bands")
-    left, *right = bottom.subplots(1, 1 + report.scores.shape[1], sharey=True, width_ratios=[2.4] + [1] * report.scores.shape[1])
+    left, *right = bottom.subplots(
+        1, 1 + report.scores.shape[1], sharey=True, width_ratios=[2.4] + [1] * report.scores.shape[1]
+    )
     plots.rank_heatmap(report.ranks, left).set_title(f"Chance of each rank (%), for {report.subject}")
     for ax, name, title in zip(right, report.scores, ("Expected Borda score", "Expected points"), strict=False):
         plots.scores(report.scores[name], ax).set_title(title)

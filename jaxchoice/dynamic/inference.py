@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxchoice.dynamic.ep import EP, differentiable, run_filter, run_smoother
 from jaxchoice.dynamic.model import DynamicProbit, conformed, prepared, require_valid
 from jaxchoice.errors import ConvergenceError, InputError, Status
-from jaxchoice.numerics.arrays import is_traced
+from jaxchoice.numerics.arrays import is_single, is_traced
 from jaxchoice.numerics.gaussian import Information
 from jaxchoice.observations import Inequalities, Observations
 
@@ -56,7 +56,7 @@ def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool)
     frozen = lax.stop_gradient((model, data))
     run = run_smoother(*frozen, method)[0] if smoothed else run_filter(*frozen, method)
     converged = run.converged.all() & jnp.isfinite(run.estimate.log_evidence).all()
-    status = jnp.where(valid, jnp.where(converged, Status.OK, Status.NOT_CONVERGED), Status.INVALID_INPUT)
+    status = jnp.where(valid & data.valid, jnp.where(converged, Status.OK, Status.NOT_CONVERGED), Status.INVALID_INPUT)
     # A product, unlike a selection, spoils the derivatives too.
     spoiler = jnp.where(status == Status.OK, 1.0, jnp.nan)
     posterior, information, log_evidence = jax.tree.map(
@@ -83,10 +83,13 @@ def _run(model: DynamicProbit, observations: Observations, method: EP, smoothed:
         return result
     require_valid(model)
     if int(result.status) == Status.INVALID_INPUT:
-        raise InputError("a covariance of the model is not positive definite, or a value is not finite")
+        raise InputError(
+            "the observations or the model hold values that are not valid; building them outside jit says which"
+        )
     sweeps = np.asarray(result.sweeps)
     if sweeps.max() < method.max_sweeps:
-        raise ConvergenceError("EP lost its precision: scale the covariates, narrow initial_cov, or use float64")
+        advice = ", or use float64" if is_single(result.mean) else ""
+        raise ConvergenceError(f"EP lost its precision: scale the covariates, or narrow initial_cov{advice}")
     place = "" if smoothed else f" in period {sweeps.argmax()}"
     raise ConvergenceError(f"EP did not converge in {method.max_sweeps} sweeps{place}: raise EP(max_sweeps=...)")
 

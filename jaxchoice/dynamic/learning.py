@@ -79,7 +79,7 @@ def _resume(
         log_evidence, run = evidence(model, data, method, warm[0])
         posterior, information, _ = run.estimate
         smoothed = Posterior(*posterior, log_evidence, information, run.sweeps, jnp.array(Status.OK, jnp.int32))
-        value = jnp.where(valid & run.converged, -log_evidence - prior_weight * log_prior, jnp.nan)
+        value = jnp.where(valid & data.valid & run.converged, -log_evidence - prior_weight * log_prior, jnp.nan)
         return value, (run.sites, smoothed)
 
     def is_final(search: lbfgs.Search) -> Array:

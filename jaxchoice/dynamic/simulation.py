@@ -13,7 +13,7 @@ from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import as_array, dot, einsum, is_traced
 from jaxchoice.numerics.differences import full_form
 from jaxchoice.numerics.gaussian import covariance_root
-from jaxchoice.observations.records import Observations, assemble, checked_covariates, checked_periods
+from jaxchoice.observations.records import Faults, Observations, assemble, checked_covariates, checked_periods
 
 
 class Simulation(NamedTuple):
@@ -67,4 +67,4 @@ def simulate(
     require_valid(model)
     tiers, states = _draw(key, model, values, periods, offered, top, n_periods)
     tiers = tiers if is_traced(tiers) else np.asarray(tiers)
-    return Simulation(assemble(values, tiers, periods, n_periods, None, None, may_tie=False), states)
+    return Simulation(assemble(values, tiers, periods, n_periods, None, None, False, Faults()), states)

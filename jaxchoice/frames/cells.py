@@ -14,6 +14,7 @@ from jaxchoice.errors import InputError
 Place = Callable[[int], str]
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", ".")
 _MEANT_AS_NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*[-+−]?[.,]?\d[\d.,'’\s]*[$€£¥%)-]?")
 
 
@@ -32,6 +33,8 @@ def unknown(kind: str, name: Any, known: Iterable[Any]) -> InputError:
 
 
 def column(frame: pd.DataFrame, name: Any) -> pd.Series:
+    if not pd.api.types.is_hashable(name):
+        raise InputError(f"one column's name is expected, not a {type(name).__name__}: put the values in a column")
     if name not in frame.columns:
         raise unknown("column", name, frame.columns)
     if isinstance(found := frame[name], pd.DataFrame):
@@ -63,7 +66,8 @@ def labels(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         order = np.argsort(cells.cat.categories.get_indexer(values))
     else:
-        order = np.lexsort((text.to_numpy(str), parsed(values)))
+        numeric = parsed(values)
+        order = np.lexsort((text.to_numpy(str), numeric if np.isfinite(numeric).all() else np.zeros(len(text))))
     return np.argsort(order)[codes], values[order]
 
 
@@ -87,11 +91,20 @@ def is_categorical(cells: pd.Series) -> bool:
         return True
     if cells.dtype.kind in "biufMm":
         return False
-    text = pd.Index(cells.dropna().unique()).astype(str).str.strip()
-    return not (text.str.fullmatch(_MEANT_AS_NUMBER).any() or np.isfinite(parsed(text)).any())
+    text = _folded(pd.Index(cells.dropna().unique()))
+    if text.isin([*_FLAGS, *_MISSING, ""]).all():
+        return False
+    return not (text.str.fullmatch(_MEANT_AS_NUMBER).any() or np.isfinite(parsed(text[~text.isin(_FLAGS)])).any())
 
 
-def numbers(cells: pd.Series, place: Place) -> np.ndarray:
+def require_no_missing_marks(cells: pd.Series, place: Place) -> None:
+    """R and spreadsheets write NA for an empty cell, which must not become a level unasked."""
+    codes, values = distinct(cells, place)
+    advice = f"that marks an empty cell; if it is a category, write C({cells.name})"
+    require(~_folded(values).isin(_MISSING)[codes], cells, place, advice)
+
+
+def numbers(cells: pd.Series, place: Place, hint: str = "") -> np.ndarray:
     """Finite floats; yes and true are 1, no and false are 0."""
     if cells.dtype.kind in "biuf" and np.isfinite(plain := cells.to_numpy(float, na_value=np.nan)).all():
         return plain
@@ -99,10 +112,8 @@ def numbers(cells: pd.Series, place: Place) -> np.ndarray:
     result = parsed(values)[codes]
     if (faulty := ~np.isfinite(result)).any():
         value = values[codes[faulty.argmax()]]
-        comma = "," in str(value) and _MEANT_AS_NUMBER.fullmatch(str(value))
-        hint = (
-            "; if commas mark decimals, pass --decimal , (decimal=',' in Python), or else remove them" if comma else ""
-        )
+        if "," in str(value) and _MEANT_AS_NUMBER.fullmatch(str(value)):
+            hint = "; if commas mark decimals, pass --decimal , (decimal=',' in Python), or else remove them"
         raise InputError(
             f"column {quoted(cells.name)} has {quoted(value)} for {place(int(faulty.argmax()))},"
             f" which is not a finite number{hint}"

@@ -26,11 +26,25 @@ class CodedTerm(NamedTuple):
     owners: list[int]  # the alternatives that have their own coefficients; none for a generic term
     values: np.ndarray  # [cases, k] for a person term, and otherwise [cases, alternatives, k]
 
+    def spread(self, available: np.ndarray) -> np.ndarray:
+        """`[cases, alternatives, coefficients]` covariates."""
+        if self.term.part is Part.GENERIC:
+            return self.values * available[..., None]
+        covariates = np.zeros((*available.shape, len(self.names)))
+        for offset, owner in enumerate(self.owners):
+            own = self.values if self.term.part is Part.PERSON else self.values[:, owner]
+            covariates[:, owner, offset :: len(self.owners)] = own * available[:, owner, None]
+        return covariates
+
 
 class Design(NamedTuple):
     terms: list[CodedTerm]
     available: np.ndarray  # [cases, alternatives]
-    covariates: np.ndarray  # [cases, alternatives, coefficients], zero where not available
+
+    @property
+    def covariates(self) -> np.ndarray:
+        """`[cases, alternatives, coefficients]`, zero where not available."""
+        return np.concatenate([term.spread(self.available) for term in self.terms], -1)
 
     @property
     def names(self) -> list[str]:
@@ -62,6 +76,8 @@ class Coding:
                 if isinstance(factor.expression, str):
                     written, place = _cells(data, factor.expression, rows)
                     if factor.categorical or cells.is_categorical(written):
+                        if not factor.categorical:
+                            cells.require_no_missing_marks(written, place)
                         levels[factor.label] = _level_names(cells.labels(written, place)[1])
         position = 0 if base is None else position_of(base, data.alternatives)
         return cls(formula, data.alternatives, position, levels)
@@ -82,19 +98,13 @@ class Coding:
             raise InputError(
                 f"the formula has {size} coefficients, most from {widest.label}; the limit is {MOST_COEFFICIENTS}"
             )
-        covariates, terms, first = np.zeros((len(data.cases), n, size)), [], 0
+        terms = []
         for term, (names, owners) in zip(self.formula.terms, layouts, strict=True):
-            by_row = self._values(term, data)
-            values, block = grid(by_row), covariates[..., first : first + len(names)]
-            if term.part is Part.GENERIC:
-                block[:] = values
-            for offset, owner in enumerate(owners):
-                block[:, owner, offset :: len(owners)] = values[:, owner]
+            values = self._values(term, data)
             if term.part is Part.PERSON:
-                values = data.by_case(by_row, term.label, ", so it belongs in the formula's first or third part")
-            terms.append(CodedTerm(term, names, owners, values))
-            first += len(names)
-        return Design(terms, grid(np.ones(len(data.rows), bool)), covariates)
+                values = data.by_case(values, term.label, ", so it belongs in the formula's first or third part")
+            terms.append(CodedTerm(term, names, owners, values if term.part is Part.PERSON else grid(values)))
+        return Design(terms, grid(np.ones(len(data.rows), bool)))
 
     def _kept_levels(self, term: Term, factor: Factor) -> list[str]:
         """The reference level goes when the rest of the term is in the model already, as in R."""
@@ -145,7 +155,9 @@ class Coding:
 
     def _factor_values(self, term: Term, factor: Factor, data: ChoiceData, rows: np.ndarray) -> np.ndarray:
         if factor.label not in self.levels:
-            value = factor.evaluate(lambda name: cells.numbers(*_cells(data, name, rows)))
+            value = factor.evaluate(
+                lambda name: cells.numbers(*_cells(data, name, rows), f"; for categories, write C({name})")
+            )
             return np.broadcast_to(value, len(rows))[:, None]
         written, place = _cells(data, str(factor.expression), rows)
         codes, found = cells.distinct(written, place)

@@ -44,7 +44,9 @@ class Population:
         if rules is None:
             rules = [rule for rule in DEFAULT_RULES if voters is None or rule not in MAJORITY_RULES]
         named = named_rules(rules)
-        if voters is not None and (others := [r for r in named.values() if isinstance(r, str) and r.lower() in MAJORITY_RULES]):
+        if voters is not None and (
+            others := [r for r in named.values() if isinstance(r, str) and r.lower() in MAJORITY_RULES]
+        ):
             raise InputError(f"{others[0]} is computed for a large electorate only: leave out voters")
         with jax.enable_x64(True):
             if voters is None:

@@ -126,19 +126,26 @@ class ChoiceData:
     def tiers(self, outcome: Hashable, ranked: bool) -> np.ndarray:
         """The outcome column in the encoding of `Observations.from_rankings`."""
         written = cells.column(self.rows, outcome)
+        marks = cells.parsed(pd.Index(self.withheld[outcome]))
         if ranked:
             ranks = cells.numbers(written, lambda row: f"{self.place(row)} (give unranked ones a shared last rank)")
             cells.require(ranks >= 1, written, self.place, "ranks start at 1, for the best")
+            worst = self.grid(ranks).max(1)[self.withheld.index]
+            self._refuse_withheld((marks >= 1) & ((marks < worst) | (marks == 1)), "ranked")
             return self.grid(np.unique(ranks, return_inverse=True)[1], -1)
-        marked = self.withheld[outcome]
-        if (taken := cells.parsed(pd.Index(marked)) == 1).any():
-            case, name = self.cases[marked.index[taken][0]], self.withheld[self.alternatives.name][taken].iloc[0]
-            raise InputError(f"case {quoted(case)} chose {quoted(name)}, which is not available")
+        self._refuse_withheld(marks == 1, "chose")
         chosen = self._flags(outcome, "; for rankings, pass --ranked (ranked=True in Python)")
         if (faulty := (picks := np.bincount(self.case_of[chosen], minlength=len(self.cases))) != 1).any():
             case, count = self.cases[faulty.argmax()], picks[faulty.argmax()]
             raise InputError(f"case {quoted(case)} has {count or 'no'} choices in column {quoted(outcome)}, not one")
         return self.grid(1 - chosen.astype(int), -1)
+
+    def _refuse_withheld(self, faulty: np.ndarray, verb: str) -> None:
+        if faulty.any():
+            row = self.withheld[faulty][self.alternatives.name]
+            raise InputError(
+                f"case {quoted(self.cases[row.index[0]])} {verb} {quoted(row.iloc[0])}, which is not available"
+            )
 
     def _flags(self, name: Hashable, advice: str = "") -> np.ndarray:
         values = cells.numbers(self.rows[name], self.place)

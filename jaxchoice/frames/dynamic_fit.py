@@ -219,7 +219,10 @@ class DynamicFit:
             counted = np.asarray(self.observations.period)[self.mass > 0]
             rows = np.flatnonzero(self.observations.period == counted.max())
             cases, mass, available = pd.Index(rows), self.mass[rows], np.asarray(self.observations.tiers[rows] >= 0)
-            covariates, times = np.asarray(self.observations.covariates[rows]), self.periods.usual_gap + self.periods.times[-1:]
+            covariates, times = (
+                np.asarray(self.observations.covariates[rows]),
+                self.periods.usual_gap + self.periods.times[-1:],
+            )
         else:
             require_data(data)
             design, cases, mass = self.coding.design(data), data.cases, data.mass

@@ -11,6 +11,7 @@ from jaxchoice.dynamic.learning import learn
 from jaxchoice.dynamic.model import DynamicProbit
 from jaxchoice.errors import ConvergenceError, InputError
 from jaxchoice.frames import cells
+from jaxchoice.frames.cautions import cautions, runaway_drift
 from jaxchoice.frames.coding import Coding
 from jaxchoice.frames.data import ChoiceData, require_data
 from jaxchoice.frames.dynamic_fit import DynamicFit, Periods
@@ -31,7 +32,7 @@ def fit(
     *,
     base: Any = None,
     ranked: bool = False,
-    constant: Iterable[str] = (),
+    constant: Iterable[str] | None = None,
     independent_errors: bool = False,
     progress: Callable[[int, float], None] | None = None,
 ) -> DynamicFit:
@@ -63,7 +64,7 @@ def fit(
     design = coding.design(data)
     if not ((tiers.max(1, keepdims=True) > tiers) & design.available)[data.mass > 0].any():
         raise InputError(f"column {parsed.outcome!r} prefers no alternative to another in any case")
-    held = held_coefficients(design, constant)
+    held = held_coefficients(design, () if constant is None else constant)
     walk = random_walk(design, standardize(design, data.mass), held)
     periods, period = Periods.of(data.time)
     p, n_periods = len(held), len(periods.times)
@@ -83,19 +84,9 @@ def fit(
             covariates, tiers, period=period, counts=data.counts, weights=data.weights
         )
         learned = learn(start, observations, free, drift_groups=walk.drift_groups.tolist(), progress=progress)
-        if not learned.converged:
-            raise ConvergenceError(
-                f"learning did not converge in {learned.evaluations} evaluations: hold some terms constant, or keep"
-                " the errors independent"
-            )
-    notes = []
-    varies = any(term.values.ndim == 3 for term in design.terms)
-    if "error_cov" in free and n > 2 and not ranked and not varies:
-        notes.append("No covariate varies between alternatives, so the error covariance rests mostly on its prior.")
-    if n_periods < len(data.cases) and (data.person is None or data.person.has_duplicates):
-        notes.append("Cases count as independent. Repeated choices by one person or household can look like drift.")
-    if n_periods == 1:
-        notes.append("All cases share one time, so no drift can be learned.")
-    return DynamicFit(
-        coding, design.names, periods, walk.to_user, observations, jax.device_get(learned), data.mass, notes
-    )
+        learned = jax.device_get(learned)
+    if not learned.converged:
+        advice = runaway_drift(design, learned) or "Hold some terms constant, or keep the errors independent."
+        raise ConvergenceError(f"learning did not converge in {learned.evaluations} evaluations. {advice}")
+    notes = cautions(data, design, learned, learns_errors=not independent_errors, ranked=ranked)
+    return DynamicFit(coding, design.names, periods, walk.to_user, observations, learned, data.mass, notes)

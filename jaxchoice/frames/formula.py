@@ -60,9 +60,10 @@ class Formula:
             for term in part
             if term != "1"
         ]
-        if len(parts) == 1 and "1" not in list(parts[0]):
+        has_constants = len(parts) == 1 or "1" in list(parts[1])
+        if has_constants and "1" not in list(parts[0]) and (len(parts) == 1 or len(parts[0])):
             raise InputError(f"to drop the constants from {text!r}, put 0 in the second part: 'chosen ~ cost | 0'")
-        if len(parts) == 1 or "1" in list(parts[1]):
+        if has_constants:
             terms.insert(0, Term(Part.PERSON, ()))
         if not terms:
             raise InputError(f"the formula {text!r} has no coefficient to fit")

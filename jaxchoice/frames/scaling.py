@@ -4,6 +4,7 @@ In them no prediction depends on a unit, an origin, a reference level or the bas
 what the constants explain of it is taken out, and alternatives enter through orthonormal contrasts.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import CodedTerm, Design
 from jaxchoice.frames.formula import Part
 from jaxchoice.numerics.differences import contrast_basis
+
+_OUTLIER = 15  # in median absolute deviations
 
 
 class Scaling(NamedTuple):
@@ -23,33 +26,62 @@ class Scaling(NamedTuple):
 
 def standardize(design: Design, mass: np.ndarray) -> Scaling:
     """The scaling for cases that count `mass` each. Raises if the covariates do not identify the coefficients."""
-    available, p = design.available, design.covariates.shape[-1]
     mass = mass / mass.sum()
-    case, root_share = np.nonzero(available)[0], np.sqrt(mass / available.sum(1))
-    rows = design.covariates[available]
-    magnitude = np.linalg.norm(rows * root_share[case, None], axis=0)
-    # Only differences within a case bear on a choice.
-    rows -= (design.covariates.sum(1) / available.sum(1, keepdims=True))[case]
-    rows *= root_share[case, None]
+    gram, centring = _moments(design, mass)
+    tamed = [_tamed(term, design.available, mass) for term in design.terms]
+    if any(not np.array_equal(new.values, old.values) for new, old in zip(tamed, design.terms, strict=True)):
+        # Terms that only their outliers tell apart are left as they are.
+        with suppress(InputError):
+            gram, centring = _moments(Design(tamed, design.available), mass)
+            design = Design(tamed, design.available)
 
-    centring, has_constants = np.zeros((p, p)), not design.terms[0].term.factors
-    if flat := [index for index in range(p) if np.linalg.norm(rows[:, index]) <= 1e-12 * magnitude[index]]:
-        raise _no_variation(design, flat[0], beside_constants=False)
-    if has_constants:
-        k = len(design.terms[0].names)
-        centring[:k, k:] = np.linalg.lstsq(rows[:, :k].T @ rows[:, :k], rows[:, :k].T @ rows[:, k:])[0]
-        rows[:, k:] -= rows[:, :k] @ centring[:k, k:]
-    gram = rows.T @ rows
-    _require_identified(design, gram, magnitude)
-
-    whitening = np.zeros((p, p))
+    whitening, has_constants = np.zeros_like(gram), not design.terms[0].term.factors
     for index, term in enumerate(design.terms):
         block = np.ix_(design.term_of == index, design.term_of == index)
         if term.term.part is Part.GENERIC:
             whitening[block] = _inverse_root(gram[block])
         else:
-            whitening[block] = _spread_whitening(term, available, mass, has_constants and index > 0)
+            whitening[block] = _spread_whitening(term, design.available, mass, has_constants and index > 0)
     return Scaling(whitening, centring)
+
+
+def _tamed(term: CodedTerm, available: np.ndarray, mass: np.ndarray) -> CodedTerm:
+    """`term` with far outliers pulled in, for its scale only: a few codes such as 9999 would set the prior."""
+    values = term.values.reshape(len(mass), -1).copy()
+    present = np.repeat(available, term.values.shape[-1], 1) if term.values.ndim == 3 else np.ones(values.shape, bool)
+    for column, weights in zip(values.T, present.T * mass, strict=True):
+        if weights.any():
+            centre = _median(column, weights)
+            # Leaving out the values at the centre keeps a rare dummy from counting as an outlier.
+            if (moved := weights * (column != centre)).any():
+                reach = _OUTLIER * _median(np.abs(column - centre), moved)
+                np.clip(column, centre - reach, centre + reach, out=column, where=weights > 0)
+    return term._replace(values=values.reshape(term.values.shape))
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _moments(design: Design, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance of what the constants leave of the covariates, and the centring that takes the rest out."""
+    available, covariates, p = design.available, design.covariates, len(design.names)
+    case, root_share = np.nonzero(available)[0], np.sqrt(mass / available.sum(1))
+    rows = covariates[available]
+    magnitude = np.linalg.norm(rows * root_share[case, None], axis=0)
+    # Only differences within a case bear on a choice.
+    rows -= (covariates.sum(1) / available.sum(1, keepdims=True))[case]
+    rows *= root_share[case, None]
+    if (flat := np.linalg.norm(rows, axis=0) <= 1e-12 * magnitude).any():
+        raise _no_variation(design, int(flat.argmax()), beside_constants=False)
+    centring = np.zeros((p, p))
+    if not design.terms[0].term.factors:
+        k = len(design.terms[0].names)
+        centring[:k, k:] = np.linalg.lstsq(rows[:, :k].T @ rows[:, :k], rows[:, :k].T @ rows[:, k:])[0]
+        rows[:, k:] -= rows[:, :k] @ centring[:k, k:]
+    gram = rows.T @ rows
+    _require_identified(design, gram, magnitude)
+    return gram, centring
 
 
 def _inverse_root(cov: np.ndarray) -> np.ndarray:

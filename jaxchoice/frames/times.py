@@ -22,10 +22,11 @@ def parse_times(values: pd.Index, name: object, time_format: str | None) -> np.n
         return (values.tz_convert(None) if values.tz else values).to_numpy()
     if isinstance(values, pd.TimedeltaIndex):
         return (values / pd.Timedelta(days=1)).to_numpy(float)
-    text = values.astype(str).str.strip()
+    text = values.astype(str).str.strip().str.replace(r"^(\d{5,})\.0$", r"\1", regex=True)
     if time_format is None and not _compact_format(text):
         counted = pd.to_numeric(text, errors="coerce").to_numpy(float)
         if np.isfinite(counted).all():
+            _refuse_calendar_codes(text, name)
             return counted
         if np.isfinite(counted).any():
             stray, number = text[~np.isfinite(counted)][0], text[np.isfinite(counted)][0]
@@ -45,6 +46,22 @@ def parse_times(values: pd.Index, name: object, time_format: str | None) -> np.n
         example = quoted(values[differs.argmax()])
         raise InputError(f"in column {quoted(name)}, {example} may have the day or the month first; {_ADVICE}")
     return complete[0].tz_convert(None).to_numpy()
+
+
+def _refuse_calendar_codes(text: pd.Index, name: object) -> None:
+    """Numbers such as 202052, 20204 and 2020.12 would jump at each new year, or fall out of order."""
+    year = r"(?:19|20)\d\d"
+    codes = {
+        "weeks": text.str.fullmatch(year + r"(?:0[1-9]|[1-4]\d|5[0-3])").all() and text.str[:4].nunique() > 1,
+        "quarters": text.str.fullmatch(year + "[1-4]").all() and text.str[:4].nunique() > 1,
+        "months": text.str.fullmatch(year + r"\.(?:0?[1-9]|1[0-2])").all() and (text.str.len() == 7).any(),
+    }
+    for unit, suspected in codes.items():
+        if suspected:
+            raise InputError(
+                f"column {quoted(name)} seems to hold years with {unit}, such as {text[-1]}: write them as dates, as in"
+                " 2020-12 or 2020-12-21, or as a plain count"
+            )
 
 
 def _compact_format(text: pd.Index) -> str | None:
@@ -93,5 +110,5 @@ class Clock:
         if self.unit == "day":
             return (times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
         month = times.astype("datetime64[M]")
-        start, end = month.astype("datetime64[D]"), (month + 1).astype("datetime64[D]")
+        start, end = month.astype("datetime64[D]"), (month + np.timedelta64(1, "M")).astype("datetime64[D]")
         return month.astype(int) + (times - start) / (end - start)

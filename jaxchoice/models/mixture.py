@@ -88,6 +88,9 @@ class Mixture(ChoiceModel):
         member_key, own_key = jax.random.split(key)
         member = jax.random.choice(member_key, self.n_members, p=self._shares())
         arrays, ranks = self.model.arrays()
-        picked = [array[member % len(array)] if array.ndim > rank else array for array, rank in zip(arrays, ranks, strict=True)]
+        picked = [
+            array[member % len(array)] if array.ndim > rank else array
+            for array, rank in zip(arrays, ranks, strict=True)
+        ]
         offered = self.member_availability(available)
         return self.model.with_arrays(picked).draw_utilities(own_key, offered[member % len(offered)])

@@ -43,7 +43,9 @@ class _Nesting(Component):
         present = belongs & available[:, None]
         # Dividing by a small scale would magnify the rounding of a large common level.
         level = jax.lax.stop_gradient(masked_softmax(self.utilities, available)[1])
-        within, inclusive = masked_softmax(((self.utilities - level)[:, None] + log_allocation) / self.scales, present, 0)
+        within, inclusive = masked_softmax(
+            ((self.utilities - level)[:, None] + log_allocation) / self.scales, present, 0
+        )
         return dot(within, masked_softmax(self.scales * inclusive, present.any(0))[0]) * self.spoiler()
 
     def noise_kernel(self, key: Array) -> Array:
@@ -119,7 +121,10 @@ class CrossNestedLogit(_Nesting):
             raise InputError(f"allocation must be [..., {self.size}, nests], not {np.shape(self.allocation)}")
         self.require_scales(self.allocation.shape[-1])
         require_finite("allocation", self.allocation)
-        if not is_traced(self.allocation) and (faulty := (self.allocation < 0).any(-1) | ~self.allocation.any(-1)).any():
+        if (
+            not is_traced(self.allocation)
+            and (faulty := (self.allocation < 0).any(-1) | ~self.allocation.any(-1)).any()
+        ):
             raise InputError(f"{first_place('allocation', faulty)} must be positive in some nest, and negative in none")
 
     def memberships(self) -> tuple[Array, Array]:

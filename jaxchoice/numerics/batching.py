@@ -22,8 +22,21 @@ def broadcast_batches(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int,
         raise InputError(f"the leading axes {' and '.join(map(str, batches))} do not broadcast") from None
 
 
+def _chunk_size(total: int, chunk: int) -> int:
+    """Whole vectors are faster, and a size that divides the batch saves copying the input and the output."""
+    if total <= chunk:
+        return max(total, 1)
+    lanes = 8 if chunk >= 32 else 1
+    sizes = range(chunk // lanes * lanes, chunk // 2, -lanes)
+    return min(sizes, key=lambda size: -total % size)
+
+
 def map_batch(
-    function: Callable[..., Any], arrays: Sequence[Array], ranks: Sequence[int], chunk: int, weights: Array | None = None
+    function: Callable[..., Any],
+    arrays: Sequence[Array],
+    ranks: Sequence[int],
+    chunk: int,
+    weights: Array | None = None,
 ) -> Any:
     """Apply `function`, which takes one leading batch axis, to the broadcast batch, at most `chunk` items at a time.
 
@@ -32,9 +45,7 @@ def map_batch(
     items = [array.shape[array.ndim - rank :] for array, rank in zip(arrays, ranks, strict=True)]
     batch = broadcast_batches(arrays, ranks) if weights is None else weights.shape
     total = math.prod(batch)
-    # A size that divides the batch saves copying the input and the output.
-    even = next((size for size in range(min(chunk, total), chunk // 2, -1) if total % size == 0), None)
-    size = even or max(1, -(-total // max(1, -(-total // chunk))))
+    size = _chunk_size(total, chunk)
     n_chunks = -(-total // size)
 
     def chunked(array: Array, item: tuple[int, ...], filler: int = 1) -> Array:
@@ -72,7 +83,7 @@ def cut_into_blocks(group: np.ndarray, n_groups: int, size: int) -> tuple[np.nda
     Returns each slot's item as `[blocks, size]`, with -1 for padding, and each group's first block as `[n_groups + 1]`.
     """
     counts = np.bincount(group, minlength=n_groups)
-    starts = np.append(0, np.cumsum(-(-counts // size)))
+    starts = np.pad(np.cumsum(-(-counts // size)), (1, 0))
     order = np.argsort(group, kind="stable")
     slots = np.full(bucket(int(starts[-1])) * size, -1)
     slots[np.arange(len(group)) + (starts[:-1] * size - np.cumsum(counts) + counts)[group[order]]] = order

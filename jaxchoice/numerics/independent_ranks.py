@@ -29,7 +29,9 @@ class Crossing(NamedTuple):
     def where(self, present: Array) -> "Crossing":
         """Those that are not `present` lie below every node."""
         nothing = np.finfo(self.log_above.dtype).min / 4
-        return Crossing(*(jnp.where(present, part, fill) for part, fill in zip(self, (nothing, 0, 2 * nothing), strict=True)))
+        return Crossing(
+            *(jnp.where(present, part, fill) for part, fill in zip(self, (nothing, 0, 2 * nothing), strict=True))
+        )
 
 
 def digits(dtype: Any) -> float:
@@ -167,4 +169,6 @@ def normal_ranks(means: Array, sd: Array, present: Array, nodes: int) -> Array:
         log_density = jnp.log((spread + gap) / (sd * math.sqrt(2 * math.pi))) - z * z / 2
         return Crossing(normal.log_cdf(-z), normal.log_cdf(z), log_density)
 
-    return _integrate(crossing_at, present, nodes, means.dtype) * jnp.where(normal_nodes(spread, sd) <= nodes, 1, jnp.nan)
+    return _integrate(crossing_at, present, nodes, means.dtype) * jnp.where(
+        normal_nodes(spread, sd) <= nodes, 1, jnp.nan
+    )

@@ -44,7 +44,8 @@ def layers(n: int, largest: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
     The first has the members. The second has, for each member, the row of the layer below that lacks it.
     """
-    result, below = [], {}
+    result = []
+    below: dict[tuple[int, ...], int] = {}
     for size in range(min(largest, n) + 1):
         sets = list(combinations(range(n), size))
         smaller = [[below[subset[:k] + subset[k + 1 :]] for k in range(size)] for subset in sets]
@@ -56,7 +57,9 @@ def layers(n: int, largest: int) -> list[tuple[np.ndarray, np.ndarray]]:
 def small_subsets(n: int, largest: int) -> np.ndarray:
     """All rows of `layers`, as `[subsets, largest]` members, padded with n."""
     width = min(largest, n)
-    return np.vstack([np.pad(sets, ((0, 0), (0, width - sets.shape[1])), constant_values=n) for sets, _ in layers(n, largest)])
+    return np.vstack(
+        [np.pad(sets, ((0, 0), (0, width - sets.shape[1])), constant_values=n) for sets, _ in layers(n, largest)]
+    )
 
 
 def subset_differences(values: Array, n: int, largest: int) -> Array:

@@ -6,6 +6,7 @@ alternative and another, and `levels` says which gaps must exceed which (see `nu
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,6 +18,8 @@ from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import bucket, float_dtype, is_traced
 from jaxchoice.numerics.batching import block_size, cut_into_blocks
 from jaxchoice.numerics.orthant import MOST_DIMENSIONS, is_sampled
+
+_SMALLEST_POOL = 30
 
 
 @jax.tree_util.register_dataclass
@@ -31,6 +34,7 @@ class Inequalities:
     share: Array  # [K, B]: the part of one copy that is present, below 1 only for small weights and padding
     period: Array  # [K]
     starts: Array  # [T + 1]: each period's first block
+    valid: Array  # false if traced input has a fault for which an eager call would have raised
     longest: int = field(metadata={"static": True})  # a bound on the blocks of one period
     tied: bool = field(metadata={"static": True})  # whether any observation is not an orthant
     weighted: bool = field(metadata={"static": True})
@@ -71,14 +75,35 @@ def _pairs(tiers: Any) -> tuple[Any, Any, Any, Any]:
     return xp.take_along_axis(order, better, axis=1), xp.take_along_axis(order, worse, axis=1), levels, tied
 
 
-def _effective_weights(weights: Any, counts: Any) -> Any:
-    """Weights that sum to Kish's effective sample size, which gives a posterior the expected sandwich covariance."""
+def _effective_weights(weights: Any, counts: Any, period: np.ndarray) -> Any:
+    """Weights that sum to Kish's effective sample size, which gives a posterior the expected sandwich covariance.
+
+    Each period has its own, as each wave of a survey does. A tiny period says nothing of the spread of its weights, so
+    it is pooled with its neighbours.
+    """
+    xp = jnp if is_traced(weights, counts) else np
+    pools, pool, filled = [], 0, 0
+    for size in np.bincount(period, None if is_traced(counts) else counts):
+        if filled >= _SMALLEST_POOL:
+            pool, filled = pool + 1, 0
+        pools.append(pool)
+        filled += size
+    pool_of = np.minimum(pools, max(pool - (filled < _SMALLEST_POOL), 0))[period]
     weights = weights / weights.max()
-    return weights * (counts * weights).sum() / (counts * weights**2).sum()
+    sums = partial(jnp.bincount, length=pool + 1) if xp is jnp else np.bincount
+    first, second = (sums(pool_of, counts * weights**power)[pool_of] for power in (1, 2))
+    return weights * first / xp.where(second > 0, second, 1)
 
 
 def build_inequalities(
-    covariates: Any, tiers: Any, period: np.ndarray, n_periods: int, counts: Any, weights: Any, may_tie: bool
+    covariates: Any,
+    tiers: Any,
+    period: np.ndarray,
+    n_periods: int,
+    counts: Any,
+    weights: Any,
+    may_tie: bool,
+    valid: Any,
 ) -> Inequalities:
     """Lay out checked arrays. `may_tie` stands in for looking when `tiers` is traced."""
     better, worse, levels, tied = _pairs(tiers)
@@ -105,15 +130,16 @@ def build_inequalities(
     covariates = xp.where((tiers >= 0)[..., None], covariates, 0)
     design = (covariates[case, better] - covariates[case, worse]) * active
     eye = xp.eye(n, dtype=np.int8)
-    weight = xp.ones(len(period)) if weights is None or not len(period) else _effective_weights(weights, counts)
+    weight = xp.ones(len(period)) if weights is None or not len(period) else _effective_weights(weights, counts, period)
     return Inequalities(
         design=blocked(design.mT, 0, dtype),
         contrast=blocked(((eye[better] - eye[worse]) * active).mT, 0, np.int8),
         levels=blocked(levels, -1, np.int8),
         multiplicity=blocked(counts * weight, 0, dtype),
         share=blocked(xp.minimum(weight, 1) * (counts > 0), 0, dtype),
-        period=jax.device_put(np.append(period, 0)[slots[:, 0]].astype(np.int32)),
+        period=jax.device_put(np.pad(period, (0, 1))[slots[:, 0]].astype(np.int32)),
         starts=jax.device_put(starts.astype(np.int32)),
+        valid=jax.device_put(valid),
         longest=bucket(int(np.diff(starts).max()), steps=1),
         tied=any_tied,
         weighted=weights is not None,

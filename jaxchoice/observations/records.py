@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -12,6 +11,25 @@ from jax.typing import ArrayLike
 from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import as_array, is_traced
 from jaxchoice.observations.inequalities import Inequalities, build_inequalities
+
+
+class Faults:
+    """Raises for the first faulty case. Traced input cannot raise, so `none` says whether it had any."""
+
+    none: Any = np.True_
+
+    def refuse(self, faulty: Any, problem: str) -> None:
+        if is_traced(faulty):
+            self.none = self.none & ~faulty.any()
+        elif faulty.any():
+            raise InputError(f"case {np.argmax(faulty)} {problem}")
+
+    def integers(self, name: str, value: Any, shape: tuple[int, ...]) -> Any:
+        array = _shaped(name, value, shape)
+        if array.dtype != bool:
+            broken = ~((array // 1 == array) & (abs(array) < 2.0**31))
+            self.refuse(broken.any(tuple(range(1, array.ndim))), f"has a value in {name} that is not a whole number")
+        return array.astype(np.int32)
 
 
 @jax.tree_util.register_dataclass
@@ -45,16 +63,16 @@ class Observations:
         weights: ArrayLike | None = None,
     ) -> "Observations":
         """Best choices: `chosen [N]` is each case's pick, among `available [N, n]`. The rest is `from_rankings`'s."""
-        values = checked_covariates(covariates)
+        values, faults = checked_covariates(covariates), Faults()
         n_cases, n = values.shape[:2]
-        picks = _integers("chosen", chosen, (n_cases,))
-        _refuse((picks < 0) | (picks >= n), f"has a chosen alternative outside 0 to {n - 1}")
+        picks = faults.integers("chosen", chosen, (n_cases,))
+        faults.refuse((picks < 0) | (picks >= n), f"has a chosen alternative outside 0 to {n - 1}")
         tiers = (picks[:, None] != np.arange(n)).astype(np.int32)
         if available is not None:
-            offered = _integers("available", available, (n_cases, n)) != 0
-            _refuse((~offered & (tiers == 0)).any(1), "chose an alternative that is not available")
+            offered = faults.integers("available", available, (n_cases, n)) != 0
+            faults.refuse((~offered & (tiers == 0)).any(1), "chose an alternative that is not available")
             tiers = (tiers + 1) * offered - 1
-        return assemble(values, tiers, period, n_periods, counts, weights, may_tie=False)
+        return assemble(values, tiers, period, n_periods, counts, weights, False, faults)
 
     @staticmethod
     def from_rankings(
@@ -77,14 +95,21 @@ class Observations:
             counts: `[N]`, how many times each case was observed.
             weights: `[N]` sampling weights, whose scale changes nothing.
         """
-        values = checked_covariates(covariates)
-        places = _integers("tiers", tiers, values.shape[:2])
-        _refuse((places < 0).all(1), "has no alternative on offer")
-        return assemble(values, places, period, n_periods, counts, weights, may_tie=True)
+        values, faults = checked_covariates(covariates), Faults()
+        places = faults.integers("tiers", tiers, values.shape[:2])
+        faults.refuse((places < 0).all(1), "has no alternative on offer")
+        return assemble(values, places, period, n_periods, counts, weights, True, faults)
 
 
 def assemble(
-    covariates: Any, tiers: Any, period: Any, n_periods: int | None, counts: Any, weights: Any, may_tie: bool
+    covariates: Any,
+    tiers: Any,
+    period: Any,
+    n_periods: int | None,
+    counts: Any,
+    weights: Any,
+    may_tie: bool,
+    faults: Faults,
 ) -> Observations:
     """Check what both constructors share. `may_tie` says whether traced tiers can hold a tie in the middle."""
     n_cases = len(covariates)
@@ -92,26 +117,27 @@ def assemble(
         case, alternative, column = np.argwhere(faulty)[0]
         raise InputError(f"case {case} has a covariate that is not finite: alternative {alternative}, column {column}")
     period, n_periods = checked_periods(period, n_periods, n_cases)
-    counts = np.ones(n_cases, np.int32) if counts is None else _integers("counts", counts, (n_cases,))
-    _refuse(counts < 0, "has a negative count")
+    counts = np.ones(n_cases, np.int32) if counts is None else faults.integers("counts", counts, (n_cases,))
+    faults.refuse(counts < 0, "has a negative count")
     if weights is not None:
         weights = _shaped("weights", weights, (n_cases,))
-        _refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
+        faults.refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
         if n_cases and not is_traced(weights, counts) and not (weights * counts).any():
             raise InputError("every case has a weight or a count of zero")
-    inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie)
+    inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie, faults.none)
     return Observations(covariates, tiers, period, counts, weights, inequalities)
 
 
 def checked_periods(period: Any, n_periods: int | None, n_cases: int) -> tuple[Any, int]:
     """Each case's period and the number of periods, with their defaults filled in."""
+    faults = Faults()
     if is_traced(period, n_periods):
         raise InputError("period and n_periods decide array shapes, so they cannot be traced: close over them instead")
-    period = np.zeros(n_cases, np.int32) if period is None else _integers("period", period, (n_cases,))
+    period = np.zeros(n_cases, np.int32) if period is None else faults.integers("period", period, (n_cases,))
     n_periods = int(period.max(initial=0)) + 1 if n_periods is None else int(n_periods)
     if n_periods < 1:
         raise InputError(f"n_periods must be at least 1, not {n_periods}")
-    _refuse((period < 0) | (period >= n_periods), f"has a period outside 0 to {n_periods - 1}")
+    faults.refuse((period < 0) | (period >= n_periods), f"has a period outside 0 to {n_periods - 1}")
     return period, n_periods
 
 
@@ -134,17 +160,3 @@ def _shaped(name: str, value: Any, shape: tuple[int, ...]) -> Any:
     if array.shape != shape or array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be numbers shaped {shape}, not {array.dtype} shaped {array.shape}")
     return array
-
-
-def _integers(name: str, value: Any, shape: tuple[int, ...]) -> Any:
-    array = _shaped(name, value, shape)
-    if is_traced(array):
-        return array.astype(jnp.int32)
-    whole = (array == np.floor(array)) & (np.abs(array) < 2**31 - 1)
-    _refuse(~whole.all(tuple(range(1, array.ndim))), f"has a value in {name} that is not a whole number below 2**31")
-    return array.astype(np.int32)
-
-
-def _refuse(faulty: Any, problem: str) -> None:
-    if not is_traced(faulty) and faulty.any():
-        raise InputError(f"case {np.argmax(faulty)} {problem}")

@@ -42,7 +42,9 @@ def planned(model: ChoiceModel, available: Any, top: int | None, options: Option
     if not isinstance(top, int | np.integer) or not 1 <= top <= n:
         raise InputError(f"top must be a whole number from 1 to {n}, not {top!r}")
     if (count := math.prod(model.shape_with(available))) * n * int(top) > MOST_RESULT_ENTRIES:
-        raise InputError(f"the ranks of {count:,} models are too many to hold: split the batch, or average it by Mixture")
+        raise InputError(
+            f"the ranks of {count:,} models are too many to hold: split the batch, or average it by Mixture"
+        )
     return choose_path(model, available, int(top), options)
 
 

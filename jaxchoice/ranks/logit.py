@@ -16,7 +16,10 @@ from jax import Array, lax
 
 from jaxchoice.models.logit import Logit
 from jaxchoice.numerics.arrays import dot
-from jaxchoice.numerics.subsets import layers
+from jaxchoice.numerics.small import stored
+from jaxchoice.numerics.subsets import layers, members
+
+_GROUP = 6
 
 
 def widest_spread(dtype: Any) -> float:
@@ -39,16 +42,21 @@ def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
 def recursive_ranks(model: Logit, available: Array, top: int) -> Array:
     """`[batch, n, top]`; NaN beyond `widest_spread`. The work keeps the batch last, where it vectorises."""
     n, dtype = model.size, model.dtype
-    utilities, offered = model.utilities.T, available.T
-    gaps = jnp.where(offered, utilities - lax.stop_gradient(reduce(jnp.maximum, jnp.where(offered, utilities, -jnp.inf))), 0)
+    utilities, offered = stored(model.utilities.T), available.T
+    gaps = jnp.where(offered, utilities - lax.stop_gradient(jnp.where(offered, utilities, -jnp.inf).max(0)), 0)
     weights = jnp.exp(jnp.where(gaps < -widest_spread(dtype), jnp.nan, gaps)) * offered
-    ranks, ratio = [], None
+    # The weight outside a set is summed, because subtracting from the total would cancel. A small group of
+    # alternatives has few subsets, so their sums are tabulated once.
+    groups = [slice(first, min(first + _GROUP, n)) for first in range(0, n, _GROUP)]
+    tables = [dot((~members(group.stop - group.start)).astype(dtype), weights[group]) for group in groups]
+    bit = 2 ** (np.arange(n) % _GROUP)
+    ranks, ratio = [], jnp.ones_like(weights[:1])
     for sets, smaller in layers(n, top - 1):
-        outside = (sets[..., None] != np.arange(n)).all(1).astype(dtype)
-        terms = [ratio[rows] * weights[last] for rows, last in zip(smaller.T, sets.T, strict=True)] if ratio is not None else []
-        filled = reduce(jnp.add, terms) if terms else jnp.ones_like(weights[:1])
-        # The rest is summed, because subtracting from the total would cancel.
-        rest = dot(outside, weights)
-        ratio = _divide(filled, jnp.where(rest == 0, 1, rest))
-        ranks.append(weights * dot(outside.T, ratio))
+        inside = (sets[..., None] == np.arange(n)).any(1)
+        rest = reduce(
+            jnp.add, (table[inside[:, group] @ bit[group]] for group, table in zip(groups, tables, strict=True))
+        )
+        terms = [ratio[rows] * weights[last] for rows, last in zip(smaller.T, sets.T, strict=True)]
+        ratio = _divide(reduce(jnp.add, terms) if terms else ratio, jnp.where(rest == 0, 1, rest))
+        ranks.append(weights * dot((~inside.T).astype(dtype), ratio))
     return jnp.stack(ranks).T

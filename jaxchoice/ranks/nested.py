@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import loggamma
 
 from jaxchoice.models.logit import masked_softmax
 from jaxchoice.models.nested import NestedLogit
@@ -27,6 +26,9 @@ from jaxchoice.numerics.independent_ranks import (
     leave_one_out,
 )
 
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
+_RAISED = 12
+
 
 def nested_gap(dtype: Any) -> float:
     return digits(dtype) + 10
@@ -37,6 +39,16 @@ def nested_nodes(model: NestedLogit, spread: Any, smallest_scale: Any) -> Any:
     n, largest, dtype = model.size, max(map(len, model.nests)), model.dtype
     density = 1 / (smallest_scale * gumbel_step(largest, dtype)) + 1 / gumbel_step(n, dtype)
     return (spread + sum(gumbel_margins(n, dtype))) * density
+
+
+def _gamma_ratio(a: Array, b: Array) -> Array:
+    """Γ(a) / Γ(b) by Stirling's series, once both are raised into its range. JAX's `loggamma` has no reverse mode."""
+
+    def log_gamma(z: Array) -> Array:
+        return (z - 0.5) * jnp.log(z) - z + jnp.polyval(np.array(_STIRLING[::-1], z.dtype), 1 / (z * z)) / z
+
+    steps = np.arange(_RAISED, dtype=a.real.dtype)[:, None]
+    return jnp.exp(log_gamma(a + _RAISED) - log_gamma(b + _RAISED)) * jnp.prod((b + steps) / (a + steps), 0)
 
 
 def _convolve(counts: Array, more: Array) -> Array:
@@ -53,10 +65,14 @@ def _over_others(counts: Array, n: int) -> Array:
     """For each nest, the count over all the other nests, as `[nests, n, nodes]`."""
 
     def others(nest: Array, before: Array) -> Array:
-        return lax.fori_loop(0, len(counts), lambda k, total: lax.cond(k > nest, _convolve, lambda a, _: a, total, counts[k]), before)
+        return lax.fori_loop(
+            0, len(counts), lambda k, total: lax.cond(k > nest, _convolve, lambda a, _: a, total, counts[k]), before
+        )
 
     none = jnp.zeros((n, counts.shape[-1]), counts.dtype).at[0].set(1)
-    return lax.scan(lambda before, nest: (_convolve(before, counts[nest]), others(nest, before)), none, jnp.arange(len(counts)))[1]
+    return lax.scan(
+        lambda before, nest: (_convolve(before, counts[nest]), others(nest, before)), none, jnp.arange(len(counts))
+    )[1]
 
 
 def nested_ranks(model: NestedLogit, available: Array, nodes: int) -> Array:
@@ -75,15 +91,19 @@ def nested_ranks(model: NestedLogit, available: Array, nodes: int) -> Array:
     def describe(nest: tuple[Array, Array, Array]) -> tuple[Crossing, Array, Array, Array]:
         centres, present, scale = nest
         crossing = gumbel_crossing((grid - centres[:, None]) / scale, jnp.log(step / scale)).where(present[:, None])
-        counts, spectrum = count_above(crossing), jnp.exp(loggamma(1 + frequency) - loggamma(1 + scale * frequency))
+        counts, spectrum = count_above(crossing), _gamma_ratio(1 + frequency, 1 + scale * frequency)
         # "None" and "all" are steps, which an FFT cannot shift. The first is a Gumbel law, and the second the rest.
         number, size = jnp.arange(width + 1)[:, None], present.sum()
         best = scale * masked_softmax(centres / scale, present)[1]
         none = jnp.exp(gumbel_crossing(grid - best, 0).log_below)
-        some = jnp.where(number == 0, none, shifted(counts * ((number > 0) & (number < size)), spectrum)) * (number < size)
+        some = jnp.where(number == 0, none, shifted(counts * ((number > 0) & (number < size)), spectrum)) * (
+            number < size
+        )
         return crossing, counts, spectrum, some + (number == size) * (1 - some.sum(0))
 
-    crossings, counts, spectra, totals = lax.map(describe, (means[slots], available[slots] & (slots >= 0), model.scales))
+    crossings, counts, spectra, totals = lax.map(
+        describe, (means[slots], available[slots] & (slots >= 0), model.scales)
+    )
     others = _over_others(totals, n)
 
     @jax.checkpoint

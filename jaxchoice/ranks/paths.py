@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxchoice.errors import InputError
-from jaxchoice.models.base import ChoiceModel
+from jaxchoice.models.base import ChoiceModel, Component
 from jaxchoice.models.logit import Logit
 from jaxchoice.models.mixture import Mixture
 from jaxchoice.models.nested import NestedLogit
@@ -25,7 +25,7 @@ from jaxchoice.ranks.nested import nested_gap, nested_nodes, nested_ranks
 from jaxchoice.ranks.theorem import require_subsets, theorem_ranks, uses_table
 
 MOST_INDEPENDENT, MOST_NESTED = 2000, 128
-_MOST_RECURSIVE, _MOST_NESTED_BY_THEOREM = 13, 10
+_MOST_RECURSIVE, _MOST_RECURSIVE_IN_BATCH, _MOST_NESTED_BY_THEOREM = 12, 15, 10
 _MOST_OPERATIONS, _MOST_NUMBERS = 2**36, 2**26
 # What is assumed of traced values, which cannot be looked at.
 _ASSUMED_SPREAD, _ASSUMED_SCALE = 40.0, 0.1
@@ -50,7 +50,7 @@ class Path:
     def cost(self, n: int) -> int:
         """Roughly how many numbers one model keeps busy."""
         if self.kind == "recursion":
-            return max(count_up_to(n, self.top - 1) // 2, n * self.top)
+            return max(min(count_up_to(n, self.top - 1), 768), 3 * n * self.top, count_up_to(n, self.top - 1) // 32)
         return n * (count_up_to(n, self.top - 1) if self.kind == "theorem" else self.nodes)
 
     def __call__(self, models: Any, available: Array) -> Array:
@@ -85,7 +85,7 @@ def choose_path(model: ChoiceModel, available: Any, top: int, options: Options) 
     component, n = model.component, model.n_alternatives
     members = available
     while isinstance(model, Mixture):
-        model, members = model.model, model.member_availability(members)
+        members, model = model.member_availability(members), model.model
     if options.method == "auto":
         if isinstance(component, Logit):
             return _logit_path(component, members, top, options)
@@ -93,8 +93,12 @@ def choose_path(model: ChoiceModel, available: Any, top: int, options: Options) 
             return _probit_path(component, members, top, options)
         if isinstance(component, NestedLogit) and _MOST_NESTED_BY_THEOREM < n <= MOST_NESTED and top > 2:
             return _nested_path(component, members, top, options)
-    needed = 2**n if uses_table(n, top) else count_up_to(n, top - 1)
-    require_subsets(component, needed, "; the first few ranks need fewer, so pass top=")
+    return _theorem_path(component, top)
+
+
+def _theorem_path(model: Component, top: int, advice: str = "the first few ranks need fewer, so pass top=") -> Path:
+    n = model.size
+    require_subsets(model, 2**n if uses_table(n, top) else count_up_to(n, top - 1), f"; {advice}")
     return Path("theorem", top)
 
 
@@ -126,9 +130,11 @@ def _quadrature(kind: Any, n: int, top: int, nodes: float) -> Path:
 def _logit_path(model: Logit, available: Any, top: int, options: Options) -> Path:
     n, dtype = model.size, model.dtype
     spread = _spread(model, available, independent.gumbel_gap(dtype), options, _ASSUMED_SPREAD)
-    few = n <= _MOST_RECURSIVE or (top <= 3 and count_up_to(n, top - 1) <= 2**_MOST_RECURSIVE) or top == 1
-    if few and spread < widest_spread(dtype) - 1:
+    most = _MOST_RECURSIVE_IN_BATCH if math.prod(model.batch_shape) >= 32 else _MOST_RECURSIVE
+    if (n <= most or (top <= 3 and n <= 4 * _MOST_RECURSIVE)) and spread < widest_spread(dtype) - 1:
         return Path("recursion", top)
+    if top == 1 or (top == 2 and n > MOST_INDEPENDENT):
+        return _theorem_path(model, top)
     return _quadrature("gumbel", n, top, independent.gumbel_nodes(n, spread, dtype))
 
 
@@ -157,6 +163,4 @@ def _nested_path(model: NestedLogit, available: Any, top: int, options: Options)
     nodes = _rounded(nested_nodes(model, spread, scale))
     if nodes * model.size * len(model.nests) <= _MOST_NUMBERS:
         return Path("nested", top, nodes)
-    needed = 2**model.size if uses_table(model.size, top) else count_up_to(model.size, top - 1)
-    require_subsets(model, needed, f"; and scales as small as {scale:g}, with a spread of {spread:g}, rule out the grid")
-    return Path("theorem", top)
+    return _theorem_path(model, top, f"and a scale of {scale:g} with a spread of {spread:g} is too fine for the grid")

@@ -27,7 +27,8 @@ class Violation(NamedTuple):
     value: float
 
     def __str__(self) -> str:
-        return f"alternative {self.alternative} is best of {list(self.subset)}, and trails the rest, with probability {self.value:.3g}"
+        event = f"alternative {self.alternative} is the best of {list(self.subset)} and trails all the others"
+        return f"{event} with probability {self.value:.3g}"
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,11 @@ class Rationalization:
         return not self.violations
 
 
-def _violations(values: np.ndarray, inside: np.ndarray, negative: np.ndarray) -> list[Violation]:
-    found = [Violation(int(i), tuple(np.flatnonzero(inside[row]).tolist()), float(values[row, i])) for row, i in np.argwhere(negative)]
+def _violations(values: np.ndarray, inside: np.ndarray, negative: Any) -> list[Violation]:
+    found = [
+        Violation(int(i), tuple(np.flatnonzero(inside[row]).tolist()), float(values[row, i]))
+        for row, i in np.argwhere(negative)
+    ]
     return sorted(found, key=lambda violation: violation.value)
 
 
@@ -122,7 +126,9 @@ def screened(model: ChoiceModel, available: ArrayLike | None) -> tuple[Any, Any]
         at = np.unravel_index(np.argmin(least), least.shape)
         worst = Violation(int(alternative[at]), tuple(np.flatnonzero(subset[at]).tolist()), float(least[at]))
         name = type(model.component).__name__ + (str([int(index) for index in at]) if at else "")
-        raise InputError(f"no distribution over rankings gives this {name}: {worst}. `rationalize` lists all violations")
+        raise InputError(
+            f"no distribution over rankings gives this {name}: {worst}. `rationalize` lists all violations"
+        )
     return offered, jnp.where(least == 0, 1, jnp.nan).astype(least.dtype)
 
 

@@ -86,7 +86,9 @@ def _allocate(
     is_rank = (leaders.sum(1)[:, None] == jnp.arange(top)).astype(values.dtype)
     obtained = einsum("...si,sr->...ir", values * intervals, is_rank)
     obtained -= lax.stop_gradient(jnp.minimum(obtained, 0))
-    return Allocation(choices(model, available) * spoiler, shares * spoiler, runs_out * spoiler, obtained * spoiler[..., None])
+    return Allocation(
+        choices(model, available) * spoiler, shares * spoiler, runs_out * spoiler, obtained * spoiler[..., None]
+    )
 
 
 def ration(
@@ -134,7 +136,9 @@ def _depth(model: ChoiceModel, n_limited: int, top: Any, n_models: int) -> int:
         raise InputError(f"top must be a whole number from 1 to {n}, not {top!r}")
     require_subsets(component, count := count_up_to(n_limited, top - 1), "; lower top=")
     if count > room:
-        raise InputError(f"{n_models:,} models on {count:,} subsets are too many to hold: split the batch, or lower top=")
+        raise InputError(
+            f"{n_models:,} models on {count:,} subsets are too many to hold: split the batch, or lower top="
+        )
     return int(top)
 
 

@@ -1,6 +1,7 @@
 """Kilani's (2024) route from best-choice probabilities on subsets to the probability of every rank."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ def require_subsets(model: Component, count: int, advice: str = "") -> None:
         )
 
 
-def is_negative(values: Array, n_leaders: Array) -> Array:
+def is_negative(values: Any, n_leaders: Any) -> Any:
     """Whether Block–Marschak values, each a sum of `2^n_leaders` terms, are negative beyond rounding."""
     return values < -4 * np.finfo(values.dtype).eps * 2.0**n_leaders
 

@@ -60,7 +60,11 @@ def _tally(totals: Array, available: Array, rounding: Array | float, tie_gap: Ar
     within = shares.std((-3, -2)) / math.sqrt(shares.shape[-3] * shares.shape[-2])
     # Replicates differ in their estimates of the model too, but are too few to measure the simulation's own noise well.
     error = jnp.maximum(within, standard_error(shares.mean(-2), -2))
-    return shares.mean((-3, -2)), error, ((behind <= rounding + tie_gap).sum(-1) > 1).astype(totals.dtype).mean((-2, -1))
+    return (
+        shares.mean((-3, -2)),
+        error,
+        ((behind <= rounding + tie_gap).sum(-1) > 1).astype(totals.dtype).mean((-2, -1)),
+    )
 
 
 def _rounding(points: Array, n_voters: int) -> Array:
@@ -91,14 +95,23 @@ def _by_voters(key: Array, model: ChoiceModel, points: Array, available: Array, 
     def vote(voter: Array, totals: Array) -> Array:
         return totals + _draw_ballots(model, jax.random.fold_in(key, voter), points, available, count)
 
-    totals = lax.fori_loop(0, n_voters, vote, jnp.zeros((*model.batch_shape, REPLICATES, count, len(points)), points.dtype))
+    totals = lax.fori_loop(
+        0, n_voters, vote, jnp.zeros((*model.batch_shape, REPLICATES, count, len(points)), points.dtype)
+    )
     wins, error, ties = _tally(totals, available, _rounding(points, n_voters), 0)
     return Election(wins, error, ties, 0 * ties)
 
 
 @jax.jit(static_argnames="count")
 def _by_limit(
-    key: Array, model: ChoiceModel, points: Array, means: Array, available: Array, n_voters: int, unit: float, count: int
+    key: Array,
+    model: ChoiceModel,
+    points: Array,
+    means: Array,
+    available: Array,
+    n_voters: int,
+    unit: float,
+    count: int,
 ) -> Election:
     """`means [..., replicates, n]` are one voter's. Totals differ in multiples of `unit`."""
     ballot_key, total_key = jax.random.split(key)
@@ -145,7 +158,10 @@ def election(
     offered, scoring = ballot_points(model, rule, n_voters, available)
     _, factor = screened(model, offered)
     n, candidates, n_models = len(offered), np.flatnonzero(offered), max(math.prod(model.batch_shape), 1)
-    points, count = np.pad(scoring, (0, n - len(scoring))).astype(model.dtype), max(simulations // (REPLICATES * n_models), 4)
+    points, count = (
+        np.pad(scoring, (0, n - len(scoring))).astype(model.dtype),
+        max(simulations // (REPLICATES * n_models), 4),
+    )
     if n_models * REPLICATES * max(count, 256) * n > _MOST_ENTRIES:
         raise InputError(f"{n_models:,} elections of {n} candidates are too many to simulate at once: split the batch")
     if model.dtype.itemsize < 8 and n_voters * np.abs(points).max() > 2**24:
@@ -164,7 +180,9 @@ def election(
         # The middle one beats the last, but is not first.
         orders = np.array(list(permutations(candidates)))
         beats = head_to_head(model, offered)[..., None, orders[:, 1], orders[:, 2]]
-        result = _by_types(key, beats - ranks(1)[..., orders[:, 1], 0], points[:3] @ eye[orders], offered, n_voters, count)
+        result = _by_types(
+            key, beats - ranks(1)[..., orders[:, 1], 0], points[:3] @ eye[orders], offered, n_voters, count
+        )
     elif not model.component.is_random_utility:
         raise InputError(
             f"a {type(model.component).__name__} has only best-choice probabilities, which do not determine the chance"

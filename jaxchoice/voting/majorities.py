@@ -19,7 +19,7 @@ def is_level(a: Array, b: Array) -> Array:
 
 @jax.jit
 def head_to_head(model: ChoiceModel, available: Array) -> Array:
-    """`[..., n, n]`: the share who choose row from {row, column}. On the diagonal, that is all to whom it is on offer."""
+    """`[..., n, n]`: the share who choose row from {row, column}. The diagonal has all who are offered it."""
     n = model.n_alternatives
 
     def pairs(one: Component, offered: Array) -> Array:

@@ -36,7 +36,9 @@ def rule_points(rule: Rule, n: int, on_offer: Any) -> Any:
     if match := re.fullmatch(r"(borda|approval)-(\d+)", "approval-1" if name == "plurality" else name):
         depth = _checked_depth(int(match[2]), n)
         return depth - rank[:depth] if match[1] == "borda" else np.ones(depth, int)
-    raise InputError(f"{rule!r} is no positional rule: use plurality, borda, borda-M, approval-K, antiplurality or points")
+    raise InputError(
+        f"{rule!r} is no positional rule: use plurality, borda, borda-M, approval-K, antiplurality or points"
+    )
 
 
 def _checked_depth(m: int, ranks: int) -> int:
@@ -66,7 +68,9 @@ def expected_points(model: ChoiceModel, rule: Rule, available: ArrayLike | None 
     return mean_points(rank_probabilities(model, points.shape[-1], offered, **options), points)
 
 
-def expected_borda(model: ChoiceModel, m: int | None = None, available: ArrayLike | None = None, **options: Any) -> Array:
+def expected_borda(
+    model: ChoiceModel, m: int | None = None, available: ArrayLike | None = None, **options: Any
+) -> Array:
     """`[..., alternative]`: the expected Borda-m score. By default m is the number of alternatives on offer."""
     rule = "borda" if m is None else f"borda-{_checked_depth(m, model.n_alternatives)}"
     return expected_points(model, rule, available, **options)

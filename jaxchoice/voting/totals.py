@@ -59,6 +59,8 @@ def total_points(
         raise InputError(f"totals need whole points from 0 up, so shift or scale {points.tolist()}")
     size = int(n_voters) * int(points.max()) + 1
     if size * max(np.prod(model.batch_shape) * len(offered), points.max(), len(points)) > _MOST_ENTRIES:
-        raise InputError(f"totals up to {size - 1:,} are too many to hold for these candidates; `election` has no limit")
+        raise InputError(
+            f"totals up to {size - 1:,} are too many to hold for these candidates; `election` has no limit"
+        )
     ranks = rank_probabilities(model, len(points), offered, **options)
     return _convolution_power(ranks, points.astype(np.int32), n_voters, size, bucket(size))
