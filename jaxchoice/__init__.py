@@ -8,13 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxchoice import datasets as datasets
+    from jaxchoice import numpyro as numpyro
     from jaxchoice import plots as plots
-    from jaxchoice.dynamic.ep import EP as EP
+    from jaxchoice.dynamic.adf import ADF as ADF
+    from jaxchoice.dynamic.diagnosis import check_ep as check_ep
     from jaxchoice.dynamic.forecasting import forecast as forecast
     from jaxchoice.dynamic.inference import filter as filter
+    from jaxchoice.dynamic.inference import filtering_sun as filtering_sun
+    from jaxchoice.dynamic.inference import predictive_sun as predictive_sun
     from jaxchoice.dynamic.inference import smooth as smooth
     from jaxchoice.dynamic.learning import learn as learn
     from jaxchoice.dynamic.model import DynamicProbit as DynamicProbit
+    from jaxchoice.dynamic.particles import ParticleFilter as ParticleFilter
     from jaxchoice.dynamic.simulation import simulate as simulate
     from jaxchoice.errors import ConvergenceError as ConvergenceError
     from jaxchoice.errors import InputError as InputError
@@ -32,6 +37,12 @@ if TYPE_CHECKING:
     from jaxchoice.models.probit import Probit as Probit
     from jaxchoice.numerics.orthant import log_orthant as log_orthant
     from jaxchoice.observations import Observations as Observations
+    from jaxchoice.posterior.ep import EP as EP
+    from jaxchoice.posterior.sampling import ExactSUN as ExactSUN
+    from jaxchoice.posterior.static import bayesian_probit as bayesian_probit
+    from jaxchoice.posterior.static import probit_sun as probit_sun
+    from jaxchoice.posterior.sun import SUN as SUN
+    from jaxchoice.posterior.variational import VariationalBayes as VariationalBayes
     from jaxchoice.ranks.distribution import rank_probabilities as rank_probabilities
     from jaxchoice.ranks.distribution import second_best_probabilities as second_best_probabilities
     from jaxchoice.ranks.distribution import worst_choice_probabilities as worst_choice_probabilities
@@ -53,24 +64,31 @@ if TYPE_CHECKING:
     from jaxchoice.voting.totals import total_points as total_points
 
 _HOMES = {
+    "ADF": "dynamic.adf",
     "ChoiceData": "frames.data",
     "ChoiceFunction": "models.custom",
     "ChoiceTable": "models.custom",
     "ConvergenceError": "errors",
     "CrossNestedLogit": "models.nested",
     "DynamicProbit": "dynamic.model",
-    "EP": "dynamic.ep",
+    "EP": "posterior.ep",
+    "ExactSUN": "posterior.sampling",
     "GEV": "models.custom",
     "InputError": "errors",
     "Logit": "models.logit",
     "Mixture": "models.mixture",
     "NestedLogit": "models.nested",
     "Observations": "observations",
+    "ParticleFilter": "dynamic.particles",
     "Probit": "models.probit",
+    "SUN": "posterior.sun",
     "Status": "errors",
+    "VariationalBayes": "posterior.variational",
+    "bayesian_probit": "posterior.static",
     "best_choice_table": "ranks.theorem",
     "block_marschak": "ranks.theorem",
     "borda_points": "voting.positional",
+    "check_ep": "dynamic.diagnosis",
     "compare_rules": "voting.comparison",
     "condorcet_winner": "voting.majorities",
     "copeland_scores": "voting.majorities",
@@ -78,12 +96,15 @@ _HOMES = {
     "expected_borda": "voting.positional",
     "expected_points": "voting.positional",
     "filter": "dynamic.inference",
+    "filtering_sun": "dynamic.inference",
     "fit": "frames.fitting",
     "forecast": "dynamic.forecasting",
     "instant_runoff": "voting.runoffs",
     "learn": "dynamic.learning",
     "log_orthant": "numerics.orthant",
     "pairwise_majorities": "voting.majorities",
+    "predictive_sun": "dynamic.inference",
+    "probit_sun": "posterior.static",
     "rank_probabilities": "ranks.distribution",
     "ration": "ranks.rationing",
     "rationalize": "ranks.rationalizability",
@@ -96,7 +117,7 @@ _HOMES = {
     "withdraw": "ranks.rationing",
     "worst_choice_probabilities": "ranks.distribution",
 }
-_SUBPACKAGES = ("datasets", "plots")
+_SUBPACKAGES = ("datasets", "numpyro", "plots")
 
 
 def __getattr__(name: str) -> Any:

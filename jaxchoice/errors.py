@@ -15,8 +15,9 @@ class Status(IntEnum):
     """How a computation ended. The worse outcome has the larger number."""
 
     OK = 0
-    NOT_CONVERGED = 1
-    INVALID_INPUT = 2
+    COLLAPSED = 1  # too few draws carry the weight; the numbers are there, but are not to be trusted
+    NOT_CONVERGED = 2
+    INVALID_INPUT = 3
 
 
 def printable(text: object) -> str:

@@ -26,3 +26,11 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the reference data is absent")
     return folder
+
+
+@pytest.fixture
+def quick_compilation():
+    """For large programs that run once on tiny input."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from oracles import grid_posteriors, one_factor_cov, order_probability, orders
 
 import jaxchoice as jc
+
+GRID = np.linspace(-6, 6, 81)
 
 
 def covariance(rng, size):
@@ -42,3 +45,22 @@ def trips(n_periods=6, per_period=60, seed=0):
         "income": income.round(3),
     }
     return pd.DataFrame({name: np.broadcast_to(value, (count, 3)).ravel() for name, value in columns.items()})
+
+
+def tiny(tiers, period, n_periods):
+    """A model of one coefficient, its observations, and its exact posteriors."""
+    rng, n = np.random.default_rng(3), len(tiers[0])
+    sd, loading, covariates = (
+        rng.uniform(0.8, 1.2, n),
+        0.5 * rng.normal(size=n),
+        0.6 * rng.normal(size=(len(tiers), n, 1)),
+    )
+    model = jc.DynamicProbit(*map(np.array, ([0.2], [[0.8]], [[0.9]], [[0.3]])), one_factor_cov(sd, loading))
+    likelihoods = np.ones((n_periods, len(GRID)))
+    for values, places, when in zip(covariates, tiers, period, strict=True):
+        likelihoods[when] *= order_probability(GRID[:, None] * values.T, sd, loading, orders(places))
+    return (
+        model,
+        jc.Observations.from_rankings(covariates, tiers, period=period, n_periods=n_periods),
+        grid_posteriors(model, likelihoods, GRID),
+    )

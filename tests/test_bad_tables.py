@@ -85,6 +85,7 @@ def test_faulty_formulas(formula, words):
         ({"base": "Bus"}, ["did you mean 'bus'"]),
         ({"constant": ["cots"]}, ["did you mean 'cost'"]),
         ({"model": "dynamic"}, ["dynamic_probit"]),
+        ({"filter": "particle"}, ["did you mean 'particles'"]),
         ({"ranked": True}, ["ranks start at 1"]),
     ],
 )

@@ -36,6 +36,15 @@ def test_fit_agrees_with_the_library_and_keeps_labels_as_text(source, tmp_path, 
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out/paths.csv")[["mean", "sd"]], want.paths(), atol=1e-9)
 
 
+def test_another_filter_and_the_check(source, tmp_path, capsys):
+    assert main(["fit", source, *OPTIONS, "--filter", "adf", "--check", "--json", "--out", str(tmp_path)]) == 0
+    result, paths = json.loads(capsys.readouterr().out), pd.read_csv(tmp_path / "paths.csv")
+    assert result["filter"]["log_likelihood"] == pytest.approx(result["log_likelihood"], abs=0.5)
+    assert "importance sampling" in (tmp_path / "summary.txt").read_text()
+    assert "Pareto k" in result["check"]
+    np.testing.assert_allclose(paths.filtered_mean[paths.time == 2002], paths["mean"][paths.time == 2002], atol=0.1)
+
+
 def test_an_interrupt_leaves_earlier_outputs_whole(source, tmp_path, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt

@@ -6,13 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import grid_posteriors, one_factor_cov, order_probability, orders
-from samples import series
+from samples import series, tiny
 from scipy.special import log_ndtr, softmax
 
 import jaxchoice as jc
-
-GRID = np.linspace(-6, 6, 81)
 
 
 def observed(covariates, tiers, period, **options):
@@ -22,21 +19,6 @@ def observed(covariates, tiers, period, **options):
 def assert_same(first, second, atol=1e-9):
     for name in ("mean", "cov", "log_likelihood"):
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), atol=atol, equal_nan=False)
-
-
-def tiny(tiers, period, n_periods):
-    """A model of one coefficient, its observations, and its exact posteriors."""
-    rng, n = np.random.default_rng(3), len(tiers[0])
-    sd, loading, covariates = (
-        rng.uniform(0.8, 1.2, n),
-        0.5 * rng.normal(size=n),
-        0.6 * rng.normal(size=(len(tiers), n, 1)),
-    )
-    model = jc.DynamicProbit(*map(np.array, ([0.2], [[0.8]], [[0.9]], [[0.3]])), one_factor_cov(sd, loading))
-    likelihoods = np.ones((n_periods, len(GRID)))
-    for values, places, when in zip(covariates, tiers, period, strict=True):
-        likelihoods[when] *= order_probability(GRID[:, None] * values.T, sd, loading, orders(places))
-    return model, observed(covariates, tiers, period, n_periods=n_periods), grid_posteriors(model, likelihoods, GRID)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -55,6 +56,23 @@ def test_maximum_likelihood_agrees_with_a_search_without_gradients(observations)
     assert reports[-1] == (learned.evaluations, pytest.approx(-best.fun, abs=1e-3))
 
 
+@pytest.mark.parametrize(
+    ("free", "options"),
+    [
+        (["error_cov"], {"normalization": "trace"}),
+        (["error_cov", "drift_cov", "transition"], {"normalization": "first"}),
+    ],
+)
+def test_em_climbs_to_the_same_place(free, options):
+    data, start = simulated(TRUTH, 30, 20), replace(TRUTH, initial_mean=np.ones(2), error_cov=np.eye(2))
+    by_em, by_lbfgs = (jc.learn(start, data, free, method, prior_weight=0, **options) for method in ("em", "lbfgs"))
+    assert by_em.converged
+    assert len(by_em.trace) == by_em.evaluations > by_lbfgs.evaluations
+    assert np.diff(by_em.trace).min() > -1e-4
+    assert by_em.trace[-1] == by_em.log_likelihood
+    chex.assert_trees_all_close(by_em.model, by_lbfgs.model, atol=0.02)
+
+
 def test_a_full_covariance_keeps_its_form_and_trace_under_jit(observations):
     start = replace(TRUTH, error_cov=np.eye(3))
     cov = jax.jit(lambda model, data: jc.learn(model, data).model.error_cov)(start, observations)
@@ -87,6 +105,7 @@ def test_an_unfinished_search_says_so():
         ({"free": ["sigma"]}, "free takes"),
         ({"method": "newton"}, "method must be"),
         ({"normalization": "det"}, "normalization takes"),
+        ({"model": replace(TRUTH, drift_cov=np.diag([1, 0])), "free": ["transition"], "method": "em"}, "singular"),
         ({"drift_groups": [0]}, "2 integers"),
         ({"model": replace(TRUTH, error_cov=np.ones((2, 2)))}, "error_cov is not positive definite"),
         ({"model": replace(TRUTH, drift_cov=np.zeros((2, 2))), "free": ["drift_cov"]}, "drift_cov is zero"),

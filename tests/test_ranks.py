@@ -189,3 +189,15 @@ def test_reference_ranks(shared):
     case = cases["nested_n30_scale005_and_1"]
     model = jc.NestedLogit(case["utilities"], case["nests"], case["scales"])
     np.testing.assert_allclose(jc.rank_probabilities(model), case["rank_probabilities"], atol=1e-12)
+
+
+def test_irrational_members_may_average_to_a_rational_mixture():
+    table = Electorate.logit(np.zeros(3)).table()
+    tilt = np.outer(np.arange(8) == 7, [0.26, -0.13, -0.13])
+    np.testing.assert_allclose(jc.rank_probabilities(jc.Mixture(jc.ChoiceTable([table + tilt, table - tilt]))), 1 / 3)
+
+
+def test_jit_may_close_over_jax_arrays():
+    scales, weights = jnp.array([0.5, 0.8]), jnp.array([1.0, 2])
+    ranks = jax.jit(lambda v: jc.rank_probabilities(jc.Mixture(jc.NestedLogit(v, [[0, 1], [2]], scales), weights)))
+    np.testing.assert_allclose(ranks(jnp.zeros((2, 3))).sum(0), 1)

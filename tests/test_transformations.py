@@ -12,6 +12,7 @@ from samples import series
 import jaxchoice as jc
 from jaxchoice.dynamic import ep
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 TIGHT = jc.EP(tolerance=1e-11, points=64)
 
 

@@ -144,3 +144,23 @@ def test_fractional_points_keep_their_ties():
 def test_bad_input(call, message):
     with pytest.raises(jc.InputError, match=message):
         call(jc.Logit(CLOSE_RACE))
+
+
+def test_favourites_who_rarely_differ_are_not_left_to_the_limit():
+    np.testing.assert_allclose(
+        jc.election(jc.Logit([13.0, 12, 0, 0]), "approval-2", 201, KEY).wins, [0.5, 0.5, 0, 0], atol=0.01
+    )
+
+
+@pytest.mark.parametrize("rule", ["antiplurality", "borda", "approval-2"])
+def test_voters_score_their_own_choice_sets(rule):
+    people, own = jc.Logit([[2.0, 0, 0], [0, 0, 2]]), np.array([[1, 1, 0], [0, 1, 1]])
+    np.testing.assert_allclose(
+        jc.expected_points(jc.Mixture(people, available=own), rule), jc.expected_points(people, rule, own).mean(0)
+    )
+
+
+def test_rounding_makes_no_ties_and_sampling_noise_breaks_none():
+    assert jc.compare_rules(jc.Logit(np.linspace(3, -3, 30)), ["antiplurality"])["antiplurality"].wins[0] == 1
+    equals = jc.Probit(np.zeros(5), np.eye(5) + 0.5)
+    np.testing.assert_allclose(jc.compare_rules(equals, ["plurality"], points=2**14)["plurality"].wins, 0.2)

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from jaxchoice import datasets
 from jaxchoice.cli.output import prepare_folder, write_files
 from jaxchoice.cli.report import Report
+from jaxchoice.errors import InputError
 from jaxchoice.frames import fitting
 from jaxchoice.frames.data import ChoiceData
 from jaxchoice.frames.dynamic_fit import DynamicFit
@@ -43,9 +44,17 @@ def fit(options: Namespace) -> str:
     table = read_table(options.file, wanted, encoding=options.encoding, decimal=options.decimal)
     data = ChoiceData.from_long(table, **columns, time_format=options.time_format)
     choices = {name: getattr(options, name) for name in ("model", "base", "ranked", "constant", "independent_errors")}
-    result = _fit(options.formula, data, **choices)
+    if options.check and data.weights is not None:
+        raise InputError("--check needs a likelihood, and sampling weights do not give one")
+    result = _fit(options.formula, data, filter=options.filter or "ep", seed=options.seed, **choices)
+    check = result.check() if options.check else None
     subject = "the last period's cases, one period on"
-    return _deliver(Report(result, result.next_ranks(), subject, time_format=options.time_format), options)
+    return _deliver(
+        Report(
+            result, result.next_ranks(), subject, time_format=options.time_format, filter=options.filter, check=check
+        ),
+        options,
+    )
 
 
 def _deliver(report: Report, options: Namespace) -> str:

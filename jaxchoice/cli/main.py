@@ -50,6 +50,9 @@ def _parser() -> argparse.ArgumentParser:
     model.add_argument("--base", help="the alternative whose constant is zero")
     model.add_argument("--constant", nargs="+", action="extend", default=[], metavar="TERM", help="these do not drift")
     model.add_argument("--independent-errors", action="store_true", help="do not learn the errors' covariance")
+    model.add_argument("--filter", choices=("ep", "adf", "particles", "exact"), help="also report this filter's paths")
+    model.add_argument("--check", action="store_true", help="measure how far EP is off on these data")
+    model.add_argument("--seed", type=int, default=0, help="for --filter and --check")
 
     spelling = fit.add_argument_group("spelling of the file")
     spelling.add_argument("--encoding", default="utf-8", help="such as cp1252; by default utf-8")

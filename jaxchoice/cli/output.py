@@ -31,7 +31,8 @@ def prepare_folder(folder: Path | None, keep: Path | None = None) -> None:
 def write_files(folder: Path, report: Report) -> None:
     """Every file is complete before the first one replaces an older one."""
     fit = report.fit
-    tables = fit.paths(), fit.error_cov_from_base, report.ranks, report.scores
+    paths = fit.paths().join(fit.paths("filtered").add_prefix("filtered_")) if report.filter else fit.paths()
+    tables = paths, fit.error_cov_from_base, report.ranks, report.scores
     texts = report.text() + "\n", report.json() + "\n", *map(_csv, tables)
     contents = *(text.encode() for text in texts), _overview(report)
     folder.mkdir(parents=True, exist_ok=True)

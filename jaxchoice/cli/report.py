@@ -3,10 +3,12 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxchoice.dynamic.diagnosis import Checked
 from jaxchoice.frames.dynamic_fit import DynamicFit
 from jaxchoice.frames.summary import tabulate
 from jaxchoice.voting.positional import Rule, mean_points, rule_points
@@ -20,6 +22,8 @@ class Report:
     credit: str | None = None
     time_format: str | None = None
     scale: tuple[int, ...] | None = None  # points for the first ranks, to report beside Borda's
+    filter: str | None = None  # the name of one whose results are wanted
+    check: Checked | None = None
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -39,7 +43,34 @@ class Report:
         title = f"Chance of each rank in percent, and expected Borda score, for {self.subject}"
         if self.scale:
             title += f"\nPoints: those expected on the scale {', '.join(map(str, self.scale))}"
-        return "\n\n".join(filter(None, [self.fit.summary(), f"{title}\n{table}", self.credit]))
+        parts = (
+            self.fit.summary(),
+            self._filter_text(),
+            self.check and str(self.check),
+            f"{title}\n{table}",
+            self.credit,
+        )
+        return "\n\n".join(filter(None, parts))
+
+    def _filter_text(self) -> str | None:
+        if not (facts := self._filter_facts()):
+            return None
+        line = f"Filter ({'; '.join(facts['routes'])}): log likelihood {facts['log_likelihood']:,.2f}"
+        if "least_ess" in facts:
+            line += f", at least {facts['least_ess']:,.0f} effective draws"
+        if facts.get("collapsed"):
+            line += "\nThe filter COLLAPSED: do not trust its paths"
+        last = pd.DataFrame({"last": facts["params"], "sd": facts["bse"]})
+        return f"{line}\n{tabulate(last, '{:.4g}')}"
+
+    def _filter_facts(self) -> dict[str, Any] | None:
+        if self.filter is None:
+            return None
+        periods, last = self.fit.filter_report(), self.fit.paths("filtered").iloc[-len(self.fit.names) :].droplevel(0)
+        facts = {"log_likelihood": periods.log_predictive.sum(), "routes": periods.route.unique().tolist()}
+        if "ess" in periods:
+            facts |= {"least_ess": periods.ess.min(), "collapsed": bool(periods.collapsed.any())}
+        return facts | {"params": last["mean"].to_dict(), "bse": last["sd"].to_dict()}
 
     def json(self) -> str:
         fit = self.fit
@@ -58,6 +89,8 @@ class Report:
             "error_cov_from_base": fit.error_cov_from_base.to_dict(),
             "next_ranks": self.ranks.T.to_dict("list"),
             **self.scores.to_dict(),
+            "filter": self._filter_facts(),
+            "check": self.check and str(self.check),
             "notes": [*fit.notes, *filter(None, [self.credit])],
         }
         return json.dumps(content, indent=2, allow_nan=False)

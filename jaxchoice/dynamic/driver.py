@@ -40,6 +40,17 @@ def kalman_filter(model: DynamicProbit, information: Information) -> tuple[Gauss
     return scan_periods(model, len(information.shift), step)[1:]
 
 
+def backward_messages(model: DynamicProbit, information: Information) -> Information:
+    """What all later periods' factors say about each period's state."""
+
+    def retreat(future: Information, period: Array) -> tuple[Information, Information]:
+        known = jax.tree.map(jnp.add, future, select(information, period))
+        return pull_back(known, *model.dynamics(period)), future
+
+    nothing = jax.tree.map(jnp.zeros_like, select(information, 0))
+    return lax.scan(retreat, nothing, jnp.arange(len(information.shift)), reverse=True)[1]
+
+
 def kalman_smoother(model: DynamicProbit, information: Information) -> tuple[Gaussian, Array]:
     """As `kalman_filter`, with each posterior given all periods.
 
@@ -47,11 +58,4 @@ def kalman_smoother(model: DynamicProbit, information: Information) -> tuple[Gau
     predicted covariance, which is singular when a state contracts without drift.
     """
     filtered, log_normalisers = kalman_filter(model, information)
-
-    def retreat(future: Information, period: Array) -> tuple[Information, Gaussian]:
-        smoothed, _ = condition(select(filtered, period), future)
-        known = jax.tree.map(jnp.add, future, select(information, period))
-        return pull_back(known, *model.dynamics(period)), smoothed
-
-    nothing = jax.tree.map(jnp.zeros_like, select(information, 0))
-    return lax.scan(retreat, nothing, jnp.arange(len(information.shift)), reverse=True)[1], log_normalisers
+    return lax.map(lambda pair: condition(*pair)[0], (filtered, backward_messages(model, information))), log_normalisers

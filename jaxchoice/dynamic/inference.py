@@ -1,57 +1,32 @@
 """`filter` and `smooth`: checked input, one compiled call, and a result that says whether it can be trusted."""
 
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxchoice.dynamic.ep import EP, differentiable, run_filter, run_smoother
+from jaxchoice.dynamic import adf, exact, particles
+from jaxchoice.dynamic.adf import ADF
+from jaxchoice.dynamic.ep import differentiable, run_filter, run_smoother
 from jaxchoice.dynamic.model import DynamicProbit, conformed, prepared, require_valid
+from jaxchoice.dynamic.particles import ParticleFilter
+from jaxchoice.dynamic.results import Filtered, Posterior
 from jaxchoice.errors import ConvergenceError, InputError, Status
 from jaxchoice.numerics.arrays import is_single, is_traced
-from jaxchoice.numerics.gaussian import Information
 from jaxchoice.observations import Inequalities, Observations
+from jaxchoice.posterior.ep import EP
+from jaxchoice.posterior.sampling import ExactSUN, require_samplable, warn_of_collapse
+from jaxchoice.posterior.sun import SUN
 
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Posterior:
-    """The coefficients in each of T periods. Unless `status` is `Status.OK`, the numbers are NaN.
-
-    Attributes:
-        mean: `[T, p]`.
-        cov: `[T, p, p]`.
-        log_likelihood: the log marginal likelihood of all observations.
-        information: each period's summed sites, the Gaussian stand-in for its likelihood.
-        sweeps: how many EP took: `[T]` for the filter, and one number for the smoother.
-        status: a `Status` code. Eager calls raise instead of returning a bad one.
-    """
-
-    mean: Array
-    cov: Array
-    log_likelihood: Array
-    information: Information
-    sweeps: Array
-    status: Array
-
-    @property
-    def sd(self) -> Array:
-        return jnp.sqrt(jnp.diagonal(self.cov, axis1=-2, axis2=-1))
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Filtered(Posterior):
-    """A filter's `Posterior`, with `log_predictive [T]`: each period's log likelihood given the earlier ones."""
-
-    log_predictive: Array
+FilterMethod = EP | ADF | ParticleFilter | ExactSUN
+_SAMPLERS: dict[type, Any] = {ADF: adf.run, ParticleFilter: particles.run, ExactSUN: exact.run}
 
 
 @partial(jax.jit, static_argnames="smoothed")
-def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool) -> Posterior:
+def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool) -> Any:
     model, valid = prepared(model, data.design)
     frozen = lax.stop_gradient((model, data))
     run = run_smoother(*frozen, method)[0] if smoothed else run_filter(*frozen, method)
@@ -62,48 +37,88 @@ def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool)
     posterior, information, log_evidence = jax.tree.map(
         lambda leaf: leaf * spoiler, differentiable(run, model, data, method, smoothed)
     )
-    parts = posterior.mean, posterior.cov, log_evidence.sum(), information, run.sweeps, status
-    return Posterior(*parts) if smoothed else Filtered(*parts, log_evidence)
+    parts = posterior.mean, posterior.cov, log_evidence.sum(), status, information, run.sweeps
+    return (
+        Posterior(*parts)
+        if smoothed
+        else Filtered(*parts, log_predictive=log_evidence, routes=("EP",) * data.n_periods)
+    )
 
 
-def checked(model: DynamicProbit, observations: Observations, method: EP) -> DynamicProbit:
+def checked(model: DynamicProbit, observations: Observations) -> DynamicProbit:
     """The model conformed to the observations."""
     if not isinstance(observations, Observations):
         raise InputError(f"observations must be Observations, not {type(observations).__name__}")
-    if not isinstance(method, EP):
-        raise InputError(f"the method must be jaxchoice.EP(), not {method!r}")
     _, n_alternatives, n_coefficients = observations.covariates.shape
     return conformed(model, n_coefficients, n_alternatives, observations.n_periods)
 
 
-def _run(model: DynamicProbit, observations: Observations, method: EP, smoothed: bool) -> Posterior:
-    model = checked(model, observations, method)
-    result = _infer(model, observations.inequalities, method, smoothed)
-    if is_traced(result.status) or int(result.status) == Status.OK:
-        return result
+def require_ep(method: object) -> None:
+    if not isinstance(method, EP):
+        raise InputError(f"only EP() smooths and learns, not {method!r}")
+
+
+def _vouch(result: Any, model: DynamicProbit, method: FilterMethod) -> None:
+    """Raise or warn for an eager result that is not to be trusted."""
+    if is_traced(result.status) or (status := int(result.status)) == Status.OK:
+        return
+    if status == Status.COLLAPSED:
+        period = int(np.argmax(result.collapsed))
+        warn_of_collapse(type(method).__name__, f" in period {period}", float(result.ess[period]))
+        return
     require_valid(model)
-    if int(result.status) == Status.INVALID_INPUT:
+    if status == Status.INVALID_INPUT:
         raise InputError(
             "the observations or the model hold values that are not valid; building them outside jit says which"
         )
+    if not isinstance(method, EP):
+        raise ConvergenceError(f"{type(method).__name__} lost its precision, or the EP that guides it did not converge")
     sweeps = np.asarray(result.sweeps)
     if sweeps.max() < method.max_sweeps:
         advice = ", or use float64" if is_single(result.mean) else ""
         raise ConvergenceError(f"EP lost its precision: scale the covariates, or narrow initial_cov{advice}")
-    place = "" if smoothed else f" in period {sweeps.argmax()}"
+    place = f" in period {sweeps.argmax()}" if sweeps.ndim else ""
     raise ConvergenceError(f"EP did not converge in {method.max_sweeps} sweeps{place}: raise EP(max_sweeps=...)")
 
 
-def filter(model: DynamicProbit, observations: Observations, method: EP = EP(), key: Array | None = None) -> Filtered:
+def filter(
+    model: DynamicProbit, observations: Observations, method: FilterMethod = EP(), key: Array | None = None
+) -> Filtered:
     """The coefficients of each period, given the observations up to and including it.
 
-    It works under `jit`, `vmap` and `grad`. `key` is for methods that draw at random; EP does not.
+    Args:
+        method: `EP()` works under `jit`, `vmap` and `grad`; `ADF()` and `ParticleFilter()` under `jit` and `vmap`;
+            `ExactSUN()` only eagerly.
+        key: for all but EP, which draws nothing.
     """
-    result = _run(model, observations, method, smoothed=False)
-    assert isinstance(result, Filtered)
+    model, data = checked(model, observations), observations.inequalities
+    if isinstance(method, EP):
+        result = _infer(model, data, method, smoothed=False)
+    elif type(method) in _SAMPLERS:
+        key = require_samplable(
+            type(method).__name__, data, key, method.draws * data.n_periods * len(model.initial_mean)
+        )
+        result = _SAMPLERS[type(method)](key, model, data, method)
+    else:
+        raise InputError(f"the method must be EP(), ADF(), ParticleFilter() or ExactSUN(), not {method!r}")
+    _vouch(result, model, method)
     return result
 
 
 def smooth(model: DynamicProbit, observations: Observations, method: EP = EP()) -> Posterior:
     """The coefficients of each period, given all observations. It works under `jit`, `vmap` and `grad`."""
-    return _run(model, observations, method, smoothed=True)
+    require_ep(method)
+    model = checked(model, observations)
+    result = _infer(model, observations.inequalities, method, smoothed=True)
+    _vouch(result, model, method)
+    return result
+
+
+def filtering_sun(model: DynamicProbit, observations: Observations, period: int) -> SUN:
+    """The exact distribution of `period`'s coefficients, given the observations up to and including it."""
+    return exact.sun_at(checked(model, observations), observations.inequalities, period, predictive=False)
+
+
+def predictive_sun(model: DynamicProbit, observations: Observations, period: int) -> SUN:
+    """The exact distribution of `period`'s coefficients, given the observations before it."""
+    return exact.sun_at(checked(model, observations), observations.inequalities, period, predictive=True)

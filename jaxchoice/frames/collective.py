@@ -43,7 +43,8 @@ class Population:
     def vote(self, rules: Any, voters: int | None, seed: int) -> pd.DataFrame:
         if rules is None:
             rules = [rule for rule in DEFAULT_RULES if voters is None or rule not in MAJORITY_RULES]
-        named = named_rules(rules)
+        if not (named := named_rules(rules)):
+            raise InputError("give at least one rule")
         if voters is not None and (
             others := [r for r in named.values() if isinstance(r, str) and r.lower() in MAJORITY_RULES]
         ):

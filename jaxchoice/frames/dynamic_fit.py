@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from jaxchoice.dynamic import inference
+from jaxchoice.dynamic.diagnosis import Checked, check_ep
 from jaxchoice.dynamic.driver import kalman_smoother
-from jaxchoice.dynamic.forecasting import Forecast
 from jaxchoice.dynamic.learning import Learned
+from jaxchoice.dynamic.results import Filtered
 from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import Coding
 from jaxchoice.frames.collective import Rationed
@@ -21,6 +22,7 @@ from jaxchoice.frames.predictions import Scenario
 from jaxchoice.frames.summary import Summary, summarize
 from jaxchoice.frames.times import Clock
 from jaxchoice.observations import Observations
+from jaxchoice.posterior.predictive import Forecast
 from jaxchoice.voting.positional import Rule
 
 
@@ -59,6 +61,8 @@ class DynamicFit:
     learned: Learned
     mass: np.ndarray  # each case's count times its weight
     notes: list[str]
+    filter: inference.FilterMethod
+    seed: int
 
     def __repr__(self) -> str:
         return f"<DynamicFit: {self.coding.formula.text}, {self.nobs:,} cases, log likelihood {self.llf:,.2f}>"
@@ -109,6 +113,24 @@ class DynamicFit:
     def paths(self, kind: str = "smoothed") -> pd.DataFrame:
         """(time, parameter) × ["mean", "sd"], given all the data, or if "filtered" the data up to each time."""
         return self._combinations(self.to_user, self._parameters, kind)
+
+    def filter_report(self) -> pd.DataFrame:
+        """time × ["log_predictive", "route"], and for a filter that draws, its "ess" and whether it "collapsed"."""
+        result = self._filtered
+        columns = {
+            "log_predictive": result.log_predictive,
+            "route": result.routes,
+            "ess": result.ess,
+            "collapsed": result.collapsed,
+        }
+        return pd.DataFrame(
+            {name: part for name, part in columns.items() if part is not None}, self.periods.labels.rename("time")
+        )
+
+    def check(self, draws: int = 5000) -> Checked:
+        """How far EP is off on these data; print it. Its arrays are in the standard coordinates of the state."""
+        with jax.enable_x64(True):
+            return jax.device_get(check_ep(self.learned.model, self.observations, jax.random.key(self.seed), draws))
 
     def strengths(self, kind: str = "smoothed") -> pd.DataFrame:
         """(time, alternative) × ["mean", "sd"]: the constants, free of the base, in the periods that offer each.
@@ -198,9 +220,11 @@ class DynamicFit:
         return np.asarray(self.learned.model.drift_cov[-1]) / (self.periods.gaps[-1] or 1)
 
     @cached_property
-    def _filtered(self) -> inference.Posterior:
+    def _filtered(self) -> Filtered:
         with jax.enable_x64(True):
-            return jax.device_get(inference.filter(self.learned.model, self.observations))
+            return jax.device_get(
+                inference.filter(self.learned.model, self.observations, self.filter, jax.random.key(self.seed))
+            )
 
     def _combinations(self, matrix: np.ndarray, labels: pd.Index, kind: str) -> pd.DataFrame:
         """The paths of `matrix @ state`."""

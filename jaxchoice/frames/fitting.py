@@ -7,8 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxchoice.dynamic.adf import ADF
+from jaxchoice.dynamic.inference import FilterMethod
 from jaxchoice.dynamic.learning import learn
 from jaxchoice.dynamic.model import DynamicProbit
+from jaxchoice.dynamic.particles import ParticleFilter
 from jaxchoice.errors import ConvergenceError, InputError
 from jaxchoice.frames import cells
 from jaxchoice.frames.cautions import cautions, runaway_drift
@@ -19,8 +22,11 @@ from jaxchoice.frames.formula import Formula
 from jaxchoice.frames.random_walk import held_coefficients, random_walk
 from jaxchoice.frames.scaling import standardize
 from jaxchoice.observations import Observations
+from jaxchoice.posterior.ep import EP
+from jaxchoice.posterior.sampling import ExactSUN
 
 MODELS = ("dynamic_probit",)
+FILTERS: dict[str, FilterMethod] = {"ep": EP(), "adf": ADF(), "particles": ParticleFilter(), "exact": ExactSUN()}
 MOST_CORRELATED_ALTERNATIVES = 30
 MOST_STATE_ENTRIES = 2**26
 
@@ -34,6 +40,8 @@ def fit(
     ranked: bool = False,
     constant: Iterable[str] | None = None,
     independent_errors: bool = False,
+    filter: str | FilterMethod = "ep",
+    seed: int = 0,
     progress: Callable[[int, float], None] | None = None,
 ) -> DynamicFit:
     """Fit a choice model to a table, in float64. A fit that does not converge raises `ConvergenceError`.
@@ -45,11 +53,19 @@ def fit(
         ranked: whether the outcome is a rank, with 1 for the best. Otherwise it is 1 for the choice and 0 for the rest.
         constant: terms or single coefficients that do not drift, such as "cost", "Intercept" or "income:car".
         independent_errors: keep the errors independent with unit variance, instead of learning their covariance.
+        filter: what gives `paths("filtered")`: "ep", "adf", "particles", "exact", or a method such as `ADF(draws=500)`.
+            Learning and smoothing always use EP.
+        seed: for a filter that draws at random.
         progress: called now and then with the number of evaluations and the log likelihood so far.
     """
     if model not in MODELS:
         raise cells.unknown("model", model, MODELS)
     require_data(data)
+    if (isinstance(filter, str) and filter not in FILTERS) or not isinstance(filter, str | FilterMethod):
+        raise cells.unknown("filter", filter, FILTERS)
+    method = FILTERS[filter] if isinstance(filter, str) else filter
+    if data.weights is not None and not isinstance(method, EP):
+        raise InputError("only the EP filter can honour sampling weights")
     if data.time is None:
         raise InputError("the dynamic probit needs each case's time: pass --time COLUMN (time= in from_long)")
     parsed = Formula.parse(formula)
@@ -89,4 +105,6 @@ def fit(
         advice = runaway_drift(design, learned) or "Hold some terms constant, or keep the errors independent."
         raise ConvergenceError(f"learning did not converge in {learned.evaluations} evaluations. {advice}")
     notes = cautions(data, design, learned, learns_errors=not independent_errors, ranked=ranked)
-    return DynamicFit(coding, design.names, periods, walk.to_user, observations, learned, data.mass, notes)
+    return DynamicFit(
+        coding, design.names, periods, walk.to_user, observations, learned, data.mass, notes, method, seed
+    )

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxchoice.dynamic.forecasting import Forecast
 from jaxchoice.errors import InputError
 from jaxchoice.frames.collective import Population
 from jaxchoice.models.mixture import Mixture
 from jaxchoice.models.probit import EXACT_ALTERNATIVES, Probit
 from jaxchoice.numerics.arrays import bucket
+from jaxchoice.posterior.predictive import Forecast
 from jaxchoice.ranks.distribution import rank_probabilities
 from jaxchoice.voting.positional import expected_borda, mean_points, rule_points
 
@@ -64,8 +64,10 @@ class Scenario:
         if draws is None:
             budget = 2**16 if offered <= EXACT_ALTERNATIVES else 2**8
             draws = int(np.clip(budget // bucket(len(first), steps=1), 32, 1024))
-        if not 2 <= draws <= 4 * _ENTRIES_AT_ONCE // (len(first) * offered):
-            raise InputError(f"{draws:,} draws for {len(first):,} distinct cases are too few, or too many to hold")
+        if not isinstance(draws, int | np.integer) or not 2 <= draws <= 4 * _ENTRIES_AT_ONCE // (len(first) * offered):
+            raise InputError(
+                f"draws must be a whole number from 2, and few enough for {len(first):,} cases, not {draws!r}"
+            )
         rng, (mean,), (cov,) = np.random.default_rng(seed), self.beliefs.mean, self.beliefs.cov
         coefficients = rng.multivariate_normal(mean, cov, draws, method="cholesky")
         utilities = np.moveaxis(self.covariates[first][:, self._used] @ coefficients.T, -1, 0)

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -64,6 +65,11 @@ class ChoiceModel(ABC):
         return self.component.size
 
     @property
+    def has_own_choice_sets(self) -> bool:
+        """Whether the members of a mixture differ in what they are offered."""
+        return False
+
+    @property
     def dtype(self) -> np.dtype:
         return float_dtype(*jax.tree.leaves(self))
 
@@ -104,9 +110,11 @@ class ChoiceModel(ABC):
 
     def checked(self, available: ArrayLike | None) -> Any:
         """Check this model, and return `available` as booleans."""
-        offered = as_flags("available", available, self.n_alternatives)
-        self.shape_with(offered)
-        self.require_valid(offered)
+        # Otherwise `jit` would trace even the checks of constant arrays.
+        with jax.ensure_compile_time_eval() if _holds_jax_constants(self, available) else nullcontext():
+            offered = as_flags("available", available, self.n_alternatives)
+            self.shape_with(offered)
+            self.require_valid(offered)
         return offered
 
     def shape_with(self, *arrays: Any) -> tuple[int, ...]:
@@ -207,6 +215,10 @@ def as_flags(name: str, flags: ArrayLike | None, n: int) -> Any:
     if array.dtype != bool and not is_traced(array) and (faulty := ~np.isin(array, (0, 1))).any():
         raise InputError(f"{first_place(name, faulty)} is not a flag: true or false, 1 or 0")
     return array.astype(bool)
+
+
+def _holds_jax_constants(*trees: Any) -> bool:
+    return any(isinstance(leaf, jax.Array) and not is_traced(leaf) for leaf in jax.tree.leaves(trees))
 
 
 def require_model(model: object) -> None:

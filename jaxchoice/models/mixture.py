@@ -37,6 +37,10 @@ class Mixture(ChoiceModel):
         return self.model.component
 
     @property
+    def has_own_choice_sets(self) -> bool:
+        return self.available is not None or self.model.has_own_choice_sets
+
+    @property
     def n_members(self) -> int:
         shape = self.model.batch_shape
         if not shape or not shape[-1]:

@@ -44,6 +44,11 @@ def bucket(size: int, steps: int = 4) -> int:
     return max(1, -(-size // stride) * stride)
 
 
+def lifted(probabilities: Array) -> Array:
+    """With zero where cancellation has left a vanishing probability just below it. Gradients pass untouched."""
+    return probabilities - jax.lax.stop_gradient(jnp.minimum(probabilities, 0))
+
+
 def symmetric(matrix: Array) -> Array:
     return (matrix + matrix.mT) / 2
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import lu_factor, lu_solve
@@ -61,3 +62,20 @@ def covariance_root(cov: Array) -> Array:
         return rest - jnp.outer(column, column), column
 
     return jnp.tril(lax.scan(eliminate, cov, jnp.arange(len(cov)))[1].T)
+
+
+def draw(key: Array, belief: Gaussian, count: int) -> Array:
+    """`[count, p]` draws. The mean may be `[count, p]` too."""
+    return belief.mean + dot(
+        jax.random.normal(key, (count, len(belief.cov)), belief.cov.dtype), covariance_root(belief.cov).T
+    )
+
+
+def condition_each(priors: Gaussian, factor: Information) -> tuple[Gaussian, Array]:
+    """`condition` for many means `[count, p]` that share one covariance."""
+    shared = Gaussian(0, None)  # type: ignore[arg-type]
+    return jax.vmap(condition, (shared, None), (shared, 0))(priors, factor)
+
+
+def log_factor(factor: Information, points: Array) -> Array:
+    return jnp.sum(points * (factor.shift - dot(points, factor.precision) / 2), -1)

@@ -61,11 +61,7 @@ def _trivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     rxy = jnp.stack([r[0, 1], r[1, 2], r[2, 0]])
     ryz, rxz = jnp.roll(rxy, -1, 0), jnp.roll(rxy, -2, 0)
     sy, sz = jnp.sqrt(1 - rxy * rxy), jnp.sqrt(1 - rxz * rxz)
-    pairs = _pair_cdf(
-        jnp.concatenate([(y - rxy * x) / sy, x[1:2]]),
-        jnp.concatenate([(z - rxz * x) / sz, x[2:]]),
-        jnp.concatenate([(ryz - rxy * rxz) / (sy * sz), ryz[:1]]),
-    )
+    faces = _pair_cdf((y - rxy * x) / sy, (z - rxz * x) / sz, (ryz - rxy * rxz) / (sy * sz))
     det = _determinant(r[0, 1], r[0, 2], r[1, 2])
     along, weights = _path(det / (1 - r[1, 2] ** 2))
     first, second = along * r[0, 1], along * r[0, 2]
@@ -74,7 +70,8 @@ def _trivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     xy, yz, zx = _edge(x, y, z, rxy, rxz, ryz)
     zero = jnp.zeros_like(xy)
     edges = jnp.stack([jnp.stack(row) for row in ([zero, xy, zx], [xy, zero, yz], [zx, yz, zero])])
-    return cdf(x[0]) * pairs[3] + small.total(weights * change), pairs[:3], edges, det / (1 - rxy * rxy).max(0)
+    probability = cdf(x[0]) * _pair_cdf(x[1], x[2], r[1, 2]) + small.total(weights * change)
+    return probability, faces, edges, det / (1 - rxy * rxy).max(0)
 
 
 def _standardized(mean: Array, cov: Array) -> tuple[Array, Array, Array]:

@@ -60,6 +60,13 @@ def _orthant_saddle(mean: Array, chol: Array) -> tuple[Array, Array]:
     return dot(hazard(margin)[0], coupling), margin
 
 
+def tilt_and_bound(mean: Array, chol: Array) -> tuple[Array, Array, Array]:
+    """An orthant's tilt, the largest log weight that it can give, and how hard each inequality binds."""
+    tilt, margin = _orthant_saddle(mean, chol)
+    rate = hazard(margin)[0]
+    return tilt, jnp.sum(log_cdf(margin) - tilt * (tilt / 2 + rate)), rate / jnp.diagonal(chol)
+
+
 def _tied_tilt(mean: Array, chol: Array, levels: Array) -> Array:
     """The saddle point, with a soft maximum for the largest of a tie. Any tilt leaves the estimate unbiased."""
     scale, bounded = jnp.diagonal(chol), levels > 0
@@ -108,11 +115,8 @@ def best_order(mean: Array, cov: Array) -> Array:
     mean, cov = lax.stop_gradient((mean, cov))
 
     def assess(order: Array) -> tuple[Array, Array]:
-        chol = jnp.linalg.cholesky(cov[order][:, order])
-        tilt, margin = _orthant_saddle(mean[order], chol)
-        rate = hazard(margin)[0]
-        pressure = rate * jnp.sqrt(jnp.diagonal(cov)[order]) / jnp.diagonal(chol)
-        return jnp.sum(log_cdf(margin) - tilt * (tilt / 2 + rate)), pressure
+        _, bound, pressure = tilt_and_bound(mean[order], jnp.linalg.cholesky(cov[order][:, order]))
+        return bound, pressure * jnp.sqrt(jnp.diagonal(cov)[order])
 
     def most_binding_first(order: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         bound, pressure = assess(order)
@@ -126,13 +130,16 @@ def best_order(mean: Array, cov: Array) -> Array:
     return orders[jnp.nanargmin(bounds)]
 
 
-def log_probability(mean: Array, cov: Array, rule: Rule, levels: Array | None = None) -> Array:
-    """log P(z > 0) for one `z ~ N(mean [d], cov)`, or of the order in `levels`. `rule` has `d - 1` dimensions."""
-    dtype, count = mean.dtype, len(rule.weights)
-    chol = jnp.linalg.cholesky(cov)
-    tilt = _orthant_saddle(mean, chol)[0] if levels is None else _tied_tilt(mean, chol, levels)
-    # The last variable's tilt is zero, so its draw is never used.
-    nodes = np.clip(np.vstack([rule.nodes, np.full(count, 0.5)]), 1e-20, 1 - np.finfo(dtype).eps).astype(dtype)
+def find_tilt(mean: Array, chol: Array, levels: Array | None = None) -> Array:
+    return _orthant_saddle(mean, chol)[0] if levels is None else _tied_tilt(mean, chol, levels)
+
+
+def propose(mean: Array, chol: Array, tilt: Array, nodes: Any, levels: Array | None = None) -> tuple[Array, Array]:
+    """Turn uniform `nodes [d, count]` into log weights and draws `z [d, count]`. `mean` is `[d, count]` or `[d, 1]`.
+
+    For any tilt, the weights of random nodes average to the probability.
+    """
+    nodes = nodes.clip(1e-20, 1 - np.finfo(mean.dtype).eps).astype(mean.dtype)
     steepness = jnp.sqrt(1 + jnp.mean(tilt**2))
 
     def draw(state: Any, row: Any) -> tuple[Any, None]:
@@ -150,7 +157,15 @@ def log_probability(mean: Array, cov: Array, rule: Rule, levels: Array | None = 
             highest = jnp.where(opens, expected[k], _rounded_max(highest, expected[k], column[k] / (5 * steepness)))
         return (log_weight + log_cdf(margin) + shift * (shift / 2 - x), expected, floor, highest), None
 
-    zeros = jnp.zeros(count, dtype)
-    start = jnp.log(rule.weights.astype(dtype)), mean[:, None] + zeros, zeros, zeros
-    (log_weight, *_), _ = lax.scan(draw, start, (jnp.arange(len(mean)), chol.T, tilt, nodes))
-    return logsumexp(log_weight)
+    zeros = jnp.zeros(nodes.shape[1], mean.dtype)
+    rows = jnp.arange(len(mean)), chol.T, tilt, nodes
+    return lax.scan(draw, (zeros, mean + zeros, zeros, zeros), rows)[0][:2]
+
+
+def log_probability(mean: Array, cov: Array, rule: Rule, levels: Array | None = None) -> Array:
+    """log P(z > 0) for one `z ~ N(mean [d], cov)`, or of the order in `levels`. `rule` has `d - 1` dimensions."""
+    chol = jnp.linalg.cholesky(cov)
+    # The last variable's tilt is zero, so its draw does not bear on the weight.
+    nodes = np.pad(rule.nodes, ((0, 1), (0, 0)), constant_values=0.5)
+    log_weights, _ = propose(mean[:, None], chol, find_tilt(mean, chol, levels), nodes, levels)
+    return logsumexp(log_weights + np.log(rule.weights).astype(mean.dtype))

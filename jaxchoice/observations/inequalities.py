@@ -37,6 +37,7 @@ class Inequalities:
     valid: Array  # false if traced input has a fault for which an eager call would have raised
     longest: int = field(metadata={"static": True})  # a bound on the blocks of one period
     tied: bool = field(metadata={"static": True})  # whether any observation is not an orthant
+    repeated: bool = field(metadata={"static": True})  # whether any count may exceed 1
     weighted: bool = field(metadata={"static": True})
 
     @property
@@ -54,7 +55,7 @@ def _block_costs(dimension: int, tied: bool) -> tuple[int, int]:
     return (1, 32) if is_sampled(dimension, tied) else (32, 512)
 
 
-def _pairs(tiers: Any) -> tuple[Any, Any, Any, Any]:
+def ordered_pairs(tiers: Any) -> tuple[Any, Any, Any, Any]:
     """Each row's better and worse alternative and its level, as `[N, n - 1]`, and which cases are not orthants."""
     xp, n = tiers.__array_namespace__(), tiers.shape[1]
     key = xp.where(tiers < 0, np.iinfo(tiers.dtype).max, tiers)
@@ -106,7 +107,7 @@ def build_inequalities(
     valid: Any,
 ) -> Inequalities:
     """Lay out checked arrays. `may_tie` stands in for looking when `tiers` is traced."""
-    better, worse, levels, tied = _pairs(tiers)
+    better, worse, levels, tied = ordered_pairs(tiers)
     n = tiers.shape[1]
     if is_traced(tiers):
         dimension, any_tied = n - 1, may_tie and n > 3
@@ -142,5 +143,6 @@ def build_inequalities(
         valid=jax.device_put(valid),
         longest=bucket(int(np.diff(starts).max()), steps=1),
         tied=any_tied,
+        repeated=is_traced(counts) or bool((counts > 1).any()),
         weighted=weights is not None,
     )

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel
+from jaxchoice.numerics.arrays import lifted
 from jaxchoice.ranks.paths import Options, Path, choose_path
 from jaxchoice.ranks.rationalizability import screened, spoiled
 
@@ -20,7 +21,8 @@ MOST_RESULT_ENTRIES = 2**29
 @jax.jit
 def replicated_ranks(model: ChoiceModel, available: Array, path: Path) -> Array:
     """`[..., replicates, n, top]`: independent estimates, or just one if `path` is exact."""
-    return model.average(path, available, path.cost(model.n_alternatives))
+    ranks = model.average(path, available, path.cost(model.n_alternatives))
+    return ranks if path.kind == "recursion" else lifted(ranks)
 
 
 def standard_error(replicates: Array, axis: int) -> Array:
@@ -28,11 +30,14 @@ def standard_error(replicates: Array, axis: int) -> Array:
     return jax.lax.stop_gradient(replicates).std(axis) / math.sqrt(max(count - 1, 1))
 
 
+def estimate(replicates: Array, axis: int, with_error: bool) -> Any:
+    mean = replicates.squeeze(axis) if replicates.shape[axis] == 1 else replicates.mean(axis)
+    return (mean, standard_error(replicates, axis)) if with_error else mean
+
+
 @jax.jit(static_argnames="with_error")
 def _ranks(model: ChoiceModel, available: Array, path: Path, with_error: bool) -> Any:
-    replicates = replicated_ranks(model, available, path)
-    ranks = replicates[..., 0, :, :] if replicates.shape[-3] == 1 else replicates.mean(-3)
-    return (ranks, standard_error(replicates, -3)) if with_error else ranks
+    return estimate(replicated_ranks(model, available, path), -3, with_error)
 
 
 def planned(model: ChoiceModel, available: Any, top: int | None, options: Options) -> Path:
@@ -79,21 +84,24 @@ def rank_probabilities(
 
 def second_best_probabilities(model: ChoiceModel, available: ArrayLike | None = None, **options: Any) -> Array:
     """`[..., n]`: the probability of being second (Kilani's equation 5). `options` are `rank_probabilities`'s."""
-    return rank_probabilities(model, 2, available, **options)[..., 1]
+    return jax.tree.map(lambda ranks: ranks[..., 1], rank_probabilities(model, 2, available, **options))
 
 
 @jax.jit
-def worst_choices(model: ChoiceModel, available: Array, path: Path) -> Array:
-    """`worst_choice_probabilities` without its checks. The last rank is each member's own."""
+def replicated_worst(model: ChoiceModel, available: Array, path: Path) -> Array:
+    """`[..., replicates, n]` probabilities of being last, where the last rank is each member's own."""
 
     def last(models: Any, offered: Array) -> Array:
-        is_last = jnp.arange(1, path.top + 1) == offered.sum(-1)[:, None, None]
-        return jnp.sum(path(models, offered).mean(1) * is_last, -1)
+        is_last = jnp.arange(1, path.top + 1) == offered.sum(-1)[:, None, None, None]
+        return jnp.sum(path(models, offered) * is_last, -1)
 
-    return model.average(last, available, path.cost(model.n_alternatives))
+    return lifted(model.average(last, available, path.cost(model.n_alternatives)))
 
 
-def worst_choice_probabilities(model: ChoiceModel, available: ArrayLike | None = None, **options: Any) -> Array:
+def worst_choice_probabilities(
+    model: ChoiceModel, available: ArrayLike | None = None, *, return_error: bool = False, **options: Any
+) -> Any:
     """`[..., n]`: the probability of being last of those available (equation 6), with the same `options`."""
     offered, factor = screened(model, available)
-    return spoiled(worst_choices(model, offered, planned(model, offered, None, Options(**options))), factor)
+    replicates = replicated_worst(model, offered, planned(model, offered, None, Options(**options)))
+    return spoiled(estimate(replicates, -2, return_error), factor)

@@ -71,9 +71,7 @@ class Path:
                 ranks = nested_ranks(model, available, self.nodes)
             case _:
                 ranks = theorem_ranks(model, available, self.top)
-        ranks = ranks[None, :, : self.top] * (available[:, None] & (jnp.arange(self.top) < available.sum()))
-        # Cancellation can leave a vanishing probability just below zero. Lifting it must not touch the gradient.
-        return ranks - jax.lax.stop_gradient(jnp.minimum(ranks, 0))
+        return ranks[None, :, : self.top] * (available[:, None] & (jnp.arange(self.top) < available.sum()))
 
 
 def choose_path(model: ChoiceModel, available: Any, top: int, options: Options) -> Path:
@@ -96,7 +94,9 @@ def choose_path(model: ChoiceModel, available: Any, top: int, options: Options) 
     return _theorem_path(component, top)
 
 
-def _theorem_path(model: Component, top: int, advice: str = "the first few ranks need fewer, so pass top=") -> Path:
+def _theorem_path(
+    model: Component, top: int, advice: str = "fewer ranks need fewer subsets, so pass a small top="
+) -> Path:
     n = model.size
     require_subsets(model, 2**n if uses_table(n, top) else count_up_to(n, top - 1), f"; {advice}")
     return Path("theorem", top)
@@ -159,7 +159,11 @@ def _probit_path(model: Probit, available: Any, top: int, options: Options) -> P
 
 def _nested_path(model: NestedLogit, available: Any, top: int, options: Options) -> Path:
     spread = _spread(model, available, nested_gap(model.dtype), options, _ASSUMED_SPREAD)
-    scale = options.min_scale or _ASSUMED_SCALE if is_traced(model.scales) else float(np.min(model.scales))
+    scale = (
+        options.min_scale or _ASSUMED_SCALE
+        if is_traced(model.scales)
+        else float(np.asarray(model.scales).min(initial=1))
+    )
     nodes = _rounded(nested_nodes(model, spread, scale))
     if nodes * model.size * len(model.nests) <= _MOST_NUMBERS:
         return Path("nested", top, nodes)

@@ -70,7 +70,7 @@ def rationalize(model: ChoiceModel, available: ArrayLike | None = None, toleranc
         raise InputError(f"rationalize takes one model of up to {MOST_RATIONALIZED} alternatives, outside jit and vmap")
     values, inside = np.asarray(block_marschak(model, offered)), np.asarray(members(n))
     negative = is_negative(values + np.asarray(tolerance, values.dtype), (~inside).sum(1, keepdims=True))
-    if violations := _violations(values, inside, negative):
+    if not model.component.is_random_utility and (violations := _violations(values, inside, negative)):
         return Rationalization(np.zeros((0, n), int), np.zeros(0), violations)
     return Rationalization(*_paths(np.maximum(values.astype(float), 0), int(offered.sum())), [])
 
@@ -98,17 +98,22 @@ def _paths(flow: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
 @jax.jit
 def _screen(model: ChoiceModel, available: Array) -> tuple[Array, Array, Array]:
     """The least Block–Marschak value beyond rounding, or else 0, with its subset and its alternative."""
-    n = model.n_alternatives
-    if 2**n <= min(model.component.most_subsets, 2**16) or hasattr(model.component, "table"):
-        values, leaders = tabulate(model, available, True), ~members(n)
-    else:
-        pool, largest = tuple(range(n)), max(k for k in range(n) if k < 2 or count_up_to(n, k) <= _SCREENED_SUBSETS)
-        kernel = jax.vmap(lambda one, offered: one.leaders_kernel(offered, pool, largest))
-        values, leaders = model.average(kernel, available, n * _SCREENED_SUBSETS), leader_sets(n, pool, largest)
-    faults = jnp.where(is_negative(values, leaders.sum(1, keepdims=True)) | jnp.isnan(values), values, 0)
-    faults = faults.reshape(*values.shape[:-2], -1)
-    row, alternative = jnp.divmod(faults.argmin(-1), n)
-    return faults.min(-1), ~leaders[row], alternative
+    n, pool = model.n_alternatives, tuple(range(model.n_alternatives))
+    in_full = 2**n <= model.component.most_subsets
+    largest = n if in_full else max(k for k in range(n) if k < 2 or count_up_to(n, k) <= _SCREENED_SUBSETS)
+    cost = n * count_up_to(n, largest)
+
+    def worst(one: ChoiceModel, offered: Array) -> tuple[Array, Array, Array]:
+        if in_full:
+            values, leaders = tabulate(one, offered, True), ~members(n)
+        else:
+            kernel = jax.vmap(lambda member, offered: member.leaders_kernel(offered, pool, largest))
+            values, leaders = one.average(kernel, offered, cost), leader_sets(n, pool, largest)
+        faults = jnp.where(is_negative(values, leaders.sum(1, keepdims=True)) | jnp.isnan(values), values, 0)
+        row, alternative = jnp.divmod(faults.argmin(), n)
+        return faults.min(), ~leaders[row], alternative
+
+    return model.map(jax.vmap(worst), available, cost)
 
 
 def screened(model: ChoiceModel, available: ArrayLike | None) -> tuple[Any, Any]:

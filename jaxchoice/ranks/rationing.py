@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel, as_flags, choices, leader_sets, require_model
-from jaxchoice.numerics.arrays import as_array, einsum, first_place, is_traced
+from jaxchoice.numerics.arrays import as_array, einsum, first_place, is_traced, lifted
 from jaxchoice.numerics.subsets import count_up_to
 from jaxchoice.ranks.rationalizability import screened, spoiled
 from jaxchoice.ranks.theorem import MOST_TABLE_ENTRIES, require_subsets
@@ -85,7 +85,7 @@ def _allocate(
     intervals = jnp.maximum(ends - jnp.where(leaders, ends, 0).max(-1, keepdims=True), 0)
     is_rank = (leaders.sum(1)[:, None] == jnp.arange(top)).astype(values.dtype)
     obtained = einsum("...si,sr->...ir", values * intervals, is_rank)
-    obtained -= lax.stop_gradient(jnp.minimum(obtained, 0))
+    obtained = lifted(obtained)
     return Allocation(
         choices(model, available) * spoiler, shares * spoiler, runs_out * spoiler, obtained * spoiler[..., None]
     )

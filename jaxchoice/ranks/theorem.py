@@ -15,6 +15,7 @@ from jaxchoice.numerics.arrays import dot
 from jaxchoice.numerics.subsets import count_up_to, members, superset_sums
 
 MOST_TABLE_ENTRIES = 2**27
+_QUADRATURE_ERROR = 1e-8  # of tables that were themselves computed, such as a probit's
 
 
 def require_subsets(model: Component, count: int, advice: str = "") -> None:
@@ -29,7 +30,7 @@ def require_subsets(model: Component, count: int, advice: str = "") -> None:
 
 def is_negative(values: Any, n_leaders: Any) -> Any:
     """Whether Block–Marschak values, each a sum of `2^n_leaders` terms, are negative beyond rounding."""
-    return values < -4 * np.finfo(values.dtype).eps * 2.0**n_leaders
+    return (values < -4 * np.finfo(values.dtype).eps * 2.0**n_leaders) & (values < -_QUADRATURE_ERROR)
 
 
 def _lemma(table: Array) -> Array:

@@ -9,8 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxchoice.models.base import ChoiceModel, require_model
+from jaxchoice.ranks.distribution import worst_choice_probabilities
 from jaxchoice.voting.majorities import copeland_record, is_level
-from jaxchoice.voting.positional import Rule, expected_points
+from jaxchoice.voting.positional import Rule, expected_points, named, share_not_offered
 from jaxchoice.voting.runoffs import instant_runoff, two_round
 
 RUNOFFS = {"two-round": two_round, "instant-runoff": instant_runoff}
@@ -41,9 +42,12 @@ def named_rules(rules: Rule | Sequence[Rule] | Mapping[str, Rule]) -> dict[str, 
 
 
 @jax.jit
-def leaders(scores: Array, available: Array) -> Array:
-    """1 for the highest score, shared by those who tie."""
-    best = available & is_level(scores, jnp.where(available, scores, -jnp.inf).max(-1, keepdims=True))
+def leaders(scores: Array, available: Array, error: Array | float = 0.0) -> Array:
+    """1 for the highest score, shared by those who tie, or whom the sampling `error` cannot tell from it."""
+    contending = jnp.where(available, scores, -jnp.inf)
+    top, error = contending.max(-1, keepdims=True), jnp.broadcast_to(error, contending.shape)
+    noise = jnp.hypot(error, jnp.take_along_axis(error, contending.argmax(-1, keepdims=True), -1))
+    best = available & (is_level(scores, top) | (top - scores < 4 * noise))
     return best / jnp.maximum(best.sum(-1, keepdims=True), 1) + 0 * scores
 
 
@@ -63,13 +67,18 @@ def compare_rules(
     offered = model.checked(available)
 
     def outcome(rule: Rule) -> Outcome:
-        name = rule.lower() if isinstance(rule, str) else None
+        name = named(rule)
         if name in RUNOFFS:
             return Outcome(model.choice_probabilities(offered), RUNOFFS[name](model, offered))
         if name in ("condorcet", "copeland"):
             scores, unbeaten = copeland_record(model, offered)
             return Outcome(scores, unbeaten + 0 * scores if name == "condorcet" else leaders(scores, offered))
-        scores = expected_points(model, rule, offered, **options)
-        return Outcome(scores, leaders(scores, offered))
+        if name == "antiplurality":
+            # The favourites' scores all round to 1, but the points that they lose keep their relative accuracy.
+            worst, error = worst_choice_probabilities(model, offered, return_error=True, **options)
+            lost = worst + share_not_offered(model, offered)
+            return Outcome(1 - lost, leaders(-lost, offered, error))
+        scores, error = expected_points(model, rule, offered, return_error=True, **options)
+        return Outcome(scores, leaders(scores, offered, error))
 
     return {name: outcome(rule) for name, rule in named_rules(rules).items()}

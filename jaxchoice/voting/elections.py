@@ -18,8 +18,7 @@ from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel, rankings
-from jaxchoice.models.mixture import Mixture
-from jaxchoice.numerics.arrays import dot, einsum
+from jaxchoice.numerics.arrays import dot, einsum, is_traced
 from jaxchoice.numerics.gaussian import covariance_root
 from jaxchoice.numerics.gaussian_ranks import REPLICATES
 from jaxchoice.ranks.distribution import planned, replicated_ranks, standard_error
@@ -31,7 +30,8 @@ from jaxchoice.voting.totals import ballot_points
 
 MOST_SIMULATED_VOTERS = 200
 _MOST_ENTRIES = 2**26
-_BERRY_ESSEEN = 0.4748
+_MOST_BALLOTS = 2**25
+_BERRY_ESSEEN, _WORST_BOUND = 0.4748, 0.1
 
 
 class Election(NamedTuple):
@@ -51,11 +51,11 @@ class Election(NamedTuple):
     approximation_error: Array
 
 
-def _tally(totals: Array, available: Array, rounding: Array | float, tie_gap: Array | float) -> tuple[Array, ...]:
+def _tally(totals: Array, available: Array, tie_gap: Array | float) -> tuple[Array, ...]:
     """Wins, their standard error and ties, from `totals [..., replicates, simulations, n]`."""
     totals = jnp.where(available, totals, -jnp.inf)
     behind = totals.max(-1, keepdims=True) - totals
-    best = (behind <= rounding).astype(totals.dtype)
+    best = (behind <= tie_gap).astype(totals.dtype)
     shares = best / best.sum(-1, keepdims=True)
     within = shares.std((-3, -2)) / math.sqrt(shares.shape[-3] * shares.shape[-2])
     # Replicates differ in their estimates of the model too, but are too few to measure the simulation's own noise well.
@@ -63,7 +63,7 @@ def _tally(totals: Array, available: Array, rounding: Array | float, tie_gap: Ar
     return (
         shares.mean((-3, -2)),
         error,
-        ((behind <= rounding + tie_gap).sum(-1) > 1).astype(totals.dtype).mean((-2, -1)),
+        (best.sum(-1) > 1).astype(totals.dtype).mean((-2, -1)),
     )
 
 
@@ -80,7 +80,7 @@ def _by_types(key: Array, chances: Array, ballots: Array, available: Array, n_vo
     shape = (*chances.shape[:-2], REPLICATES, count, chances.shape[-1])
     counts = jax.random.multinomial(key, n_voters, jnp.broadcast_to(chances[..., None, :], shape), dtype=chances.dtype)
     ballots = ballots.astype(chances.dtype)
-    wins, error, ties = _tally(dot(counts[..., :-1], ballots), available, _rounding(ballots, n_voters), 0)
+    wins, error, ties = _tally(dot(counts[..., :-1], ballots), available, _rounding(ballots, n_voters))
     return Election(wins, error, ties, 0 * ties)
 
 
@@ -98,7 +98,7 @@ def _by_voters(key: Array, model: ChoiceModel, points: Array, available: Array, 
     totals = lax.fori_loop(
         0, n_voters, vote, jnp.zeros((*model.batch_shape, REPLICATES, count, len(points)), points.dtype)
     )
-    wins, error, ties = _tally(totals, available, _rounding(points, n_voters), 0)
+    wins, error, ties = _tally(totals, available, _rounding(points, n_voters))
     return Election(wins, error, ties, 0 * ties)
 
 
@@ -125,13 +125,11 @@ def _by_limit(
     favourites = lax.top_k(jnp.where(available, means.mean(-2), -jnp.inf), 2)[1]
     pair = jnp.take_along_axis(deviations, favourites[..., None, None, :], -1)
     second, third = (jnp.mean(jnp.abs(pair[..., 0] - pair[..., 1]) ** power, (-2, -1)) for power in (2, 3))
-    bound = _BERRY_ESSEEN * third / jnp.where(second > 0, second, 1) ** 1.5 / jnp.sqrt(n_voters)
-    wins, error, ties = _tally(totals, available, 0, unit / 2)
-    return Election(wins, error, ties, bound.astype(wins.dtype))
-
-
-def _has_own_choice_sets(model: ChoiceModel) -> bool:
-    return isinstance(model, Mixture) and (model.available is not None or _has_own_choice_sets(model.model))
+    bound = jnp.where(second > 0, jnp.minimum(_BERRY_ESSEEN * third / second**1.5 / jnp.sqrt(n_voters), 1), 1)
+    lead = n_voters * -jnp.diff(jnp.take_along_axis(means.mean(-2), favourites, -1))[..., 0]
+    decided = lead > 8 * (jnp.sqrt(n_voters * second) + jnp.ptp(points))
+    wins, error, ties = _tally(totals, available, unit / 2)
+    return Election(wins, error, ties, jnp.where(decided, 0, bound).astype(wins.dtype))
 
 
 def election(
@@ -171,7 +169,7 @@ def election(
     def ranks(top: int) -> Array:
         return replicated_ranks(model, offered, planned(model, offered, top, Options(**options)))
 
-    eye, size, same_sets = np.eye(n), len(candidates), not _has_own_choice_sets(model)
+    eye, size, same_sets = np.eye(n), len(candidates), not model.has_own_choice_sets
     if len(scoring) == 1:
         result = _by_types(key, ranks(1)[..., 0], points[0] * eye, offered, n_voters, count)
     elif same_sets and (points[: size - 1] == points[0]).all():
@@ -194,4 +192,8 @@ def election(
         unit = 0 if (points % 1).any() else np.gcd.reduce(np.diff(points[:size]).astype(int))
         means = mean_points(ranks(len(scoring)), scoring)
         result = _by_limit(key, model, points, means, offered, n_voters, float(unit), count)
+        # When the favourites rarely differ on a ballot, even many voters are far from the limit.
+        few = max(min(count, _MOST_BALLOTS // (REPLICATES * n_models * n_voters)), 0)
+        if not is_traced(result) and few >= 4 and result.approximation_error.max() > _WORST_BOUND:
+            result = _by_voters(key, model, points, offered, n_voters, few)
     return spoiled(result, factor)

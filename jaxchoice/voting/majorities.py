@@ -17,14 +17,17 @@ def is_level(a: Array, b: Array) -> Array:
     return jnp.abs(a - b) <= np.finfo(a.dtype).eps ** 0.75 * jnp.maximum(jnp.abs(a), jnp.abs(b))
 
 
-@jax.jit
-def head_to_head(model: ChoiceModel, available: Array) -> Array:
-    """`[..., n, n]`: the share who choose row from {row, column}. The diagonal has all who are offered it."""
+@jax.jit(static_argnames="walkovers")
+def head_to_head(model: ChoiceModel, available: Array, walkovers: bool = True) -> Array:
+    """`[..., n, n]`: the share who choose row from {row, column}. The diagonal has all who are offered it.
+
+    With `walkovers`, a member who is not offered the column chooses the row, and otherwise neither.
+    """
     n = model.n_alternatives
 
     def pairs(one: Component, offered: Array) -> Array:
         contested = offered & ~jnp.eye(n, dtype=bool)
-        return offered[:, None] * jnp.where(contested, one.pairwise_kernel(), 1)
+        return offered[:, None] * jnp.where(contested, one.pairwise_kernel(), offered | walkovers)
 
     return model.average(jax.vmap(pairs), available, n * n) * available[..., None, :]
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,12 +13,19 @@ from jax.typing import ArrayLike
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel
 from jaxchoice.numerics.arrays import as_array, is_traced, require_finite
-from jaxchoice.ranks.distribution import rank_probabilities
+from jaxchoice.ranks.distribution import estimate, planned, replicated_ranks, replicated_worst
+from jaxchoice.ranks.paths import Options
 from jaxchoice.ranks.rationalizability import screened, spoiled
 from jaxchoice.voting.majorities import head_to_head
 
 # "plurality", "borda", "borda-3", "approval-2", "antiplurality", or the points for the first ranks.
 Rule = str | Sequence[float] | np.ndarray | Array
+# Their points depend on how many alternatives a voter is offered.
+SIZED_RULES = ("borda", "antiplurality")
+
+
+def named(rule: Rule) -> str | None:
+    return rule.lower().replace("anti-", "anti") if isinstance(rule, str) else None
 
 
 def rule_points(rule: Rule, n: int, on_offer: Any) -> Any:
@@ -28,10 +36,10 @@ def rule_points(rule: Rule, n: int, on_offer: Any) -> Any:
             raise InputError(f"a rule's points must be a list of numbers, the best rank's first, not {rule!r}")
         require_finite("points", points)
         return points[:n]
-    name, rank, on_offer = rule.lower(), np.arange(n), on_offer[..., None]
+    name, rank, on_offer = str(named(rule)), np.arange(n), on_offer[..., None]
     if name == "borda":
         return (on_offer - rank) * (rank < on_offer)
-    if name in ("antiplurality", "anti-plurality"):
+    if name == "antiplurality":
         return 1 * (rank < on_offer - 1)
     if match := re.fullmatch(r"(borda|approval)-(\d+)", "approval-1" if name == "plurality" else name):
         depth = _checked_depth(int(match[2]), n)
@@ -53,19 +61,32 @@ def mean_points(ranks: Any, points: Any) -> Any:
     return (ranks[..., :depth] * points[..., None, :depth].astype(ranks.dtype)).sum(-1)
 
 
-def expected_points(model: ChoiceModel, rule: Rule, available: ArrayLike | None = None, **options: Any) -> Array:
-    """`[..., alternative]`: the mean points from one voter. `options` are `rank_probabilities`'s.
+@jax.jit
+def share_not_offered(model: ChoiceModel, available: Array) -> Array:
+    return model.average(lambda members, offered: (~offered).astype(members.dtype), available, model.n_alternatives)
+
+
+def expected_points(
+    model: ChoiceModel, rule: Rule, available: ArrayLike | None = None, *, return_error: bool = False, **options: Any
+) -> Any:
+    """`[..., alternative]`: the mean points from one voter. The options are `rank_probabilities`'s.
 
     Args:
         rule: "plurality", "borda" (n points down to 1), "borda-3" (3, 2, 1), "approval-2", "antiplurality", or a list
             of points for the first ranks.
     """
     offered, factor = screened(model, available)
-    if isinstance(rule, str) and rule.lower() == "borda":
+    if named(rule) == "borda":
         # One point for being ranked, and one for each rival beaten: pairs suffice.
-        return spoiled(head_to_head(model, offered).sum(-1), factor)
-    points = rule_points(rule, model.n_alternatives, offered.sum(-1))
-    return mean_points(rank_probabilities(model, points.shape[-1], offered, **options), points)
+        replicates = head_to_head(model, offered, walkovers=False).sum(-1)[..., None, :]
+    elif named(rule) == "antiplurality":
+        worst = replicated_worst(model, offered, planned(model, offered, None, Options(**options)))
+        replicates = 1 - share_not_offered(model, offered)[..., None, :] - worst
+    else:
+        points = rule_points(rule, model.n_alternatives, offered.sum(-1))
+        path = planned(model, offered, len(points), Options(**options))
+        replicates = mean_points(replicated_ranks(model, offered, path), points)
+    return spoiled(estimate(replicates, -2, return_error), factor)
 
 
 def expected_borda(

@@ -10,9 +10,9 @@ from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel, require_model
-from jaxchoice.numerics.arrays import bucket, dot, is_traced
+from jaxchoice.numerics.arrays import bucket, dot, is_traced, lifted
 from jaxchoice.ranks.distribution import rank_probabilities
-from jaxchoice.voting.positional import Rule, rule_points
+from jaxchoice.voting.positional import SIZED_RULES, Rule, named, rule_points
 
 _MOST_ENTRIES = 2**26
 
@@ -25,6 +25,8 @@ def ballot_points(model: ChoiceModel, rule: Rule, n_voters: int, available: Arra
         raise InputError(f"n_voters must be a whole number from 1 to 2**31, not {n_voters!r}")
     if is_traced(offered, rule) or offered.ndim != 1 or not np.any(np.asarray(offered)):
         raise InputError("an election takes one rule and one non-empty set of candidates, and neither may be traced")
+    if model.has_own_choice_sets and named(rule) in SIZED_RULES:
+        raise InputError(f"these voters have their own choice sets, so {rule} has no one scale: give a list of points")
     offered = np.asarray(offered)
     points = np.asarray(rule_points(rule, len(offered), offered.sum()), float)[: offered.sum()]
     return offered, points[: 1 + np.flatnonzero(points).max(initial=0)]
@@ -43,7 +45,7 @@ def _convolution_power(ranks: Array, points: Array, n_voters: int, size: int, le
     log_modulus = jnp.where(small, jnp.log(squared), jnp.log1p(jnp.where(small, 0, shortfall))) / 2
     phase = jnp.arctan2(imaginary, jnp.where(squared > np.finfo(ranks.dtype).eps ** 2, 1 + real, 1))
     chances = jnp.fft.irfft(jnp.exp(n_voters * jax.lax.complex(log_modulus, phase)), length)[..., :size]
-    return chances - jax.lax.stop_gradient(jnp.minimum(chances, 0))
+    return lifted(chances)
 
 
 def total_points(

@@ -1,0 +1,53 @@
+"""Whole paths drawn from EP and weighted by the exact likelihood."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxchoice.dynamic.driver import backward_messages, kalman_filter, select
+from jaxchoice.dynamic.ep import Run, blocks_of, run_smoother
+from jaxchoice.dynamic.model import DynamicProbit
+from jaxchoice.numerics import gaussian
+from jaxchoice.numerics.arrays import dot
+from jaxchoice.numerics.gaussian import Gaussian, condition_each, log_factor, push_forward
+from jaxchoice.observations import Inequalities
+from jaxchoice.posterior.ep import EP
+from jaxchoice.posterior.likelihood import log_likelihoods
+from jaxchoice.posterior.sampling import likelihood_points
+
+
+class Paths(NamedTuple):
+    draws: Array  # [T, count, p]
+    log_weights: Array  # [count]; their exponentials average to the evidence
+    guide: Run
+
+
+def weighted_paths(key: Array, model: DynamicProbit, data: Inequalities, until: Array | int, count: int) -> Paths:
+    """Independent paths given the observations up to period `until`, for a prepared model."""
+    seen = (data.period <= until)[:, None]
+    data = replace(data, multiplicity=data.multiplicity * seen, share=data.share * seen)
+    blocks, guide = blocks_of(model, data), run_smoother(model, data, EP())[0]
+    information, points = guide.estimate.information, likelihood_points(data.share.size)
+    ahead = jax.tree.map(jnp.add, information, backward_messages(model, information))
+    opening = push_forward(model.initial, *model.dynamics(0))
+
+    def advance(state: tuple[Array, Array], period: Array) -> tuple[tuple[Array, Array], Array]:
+        (previous, log_weights), (transition, drift_cov) = state, model.dynamics(period)
+        draw_key, likelihood_key = jax.random.split(jax.random.fold_in(key, period))
+        centres = jnp.where(period == 0, opening.mean, dot(previous, transition.T))
+        priors = Gaussian(centres, jnp.where(period == 0, opening.cov, drift_cov))
+        draws = gaussian.draw(draw_key, condition_each(priors, select(ahead, period))[0], count)
+        exact = log_likelihoods(
+            likelihood_key, draws, blocks, data.starts[period], data.starts[period + 1], data.tied, points
+        )
+        return (draws, log_weights + exact - log_factor(select(information, period), draws)), draws
+
+    start = (
+        jnp.zeros((count, len(opening.mean)), opening.mean.dtype),
+        jnp.full(count, kalman_filter(model, information)[1].sum()),
+    )
+    (_, log_weights), draws = lax.scan(advance, start, jnp.arange(data.n_periods))
+    return Paths(draws, log_weights, guide)

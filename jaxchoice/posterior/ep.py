@@ -1,0 +1,94 @@
+"""Expectation propagation for one Gaussian prior and one run of blocks."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxchoice.errors import InputError
+from jaxchoice.numerics.arrays import is_single
+from jaxchoice.numerics.fixed_point import iterate
+from jaxchoice.numerics.gaussian import Gaussian, Information, condition, displacement
+from jaxchoice.numerics.orthant import require_points
+from jaxchoice.observations import Inequalities
+from jaxchoice.posterior.sites import Blocks, blend, refresh, summed
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class EP:
+    """Expectation propagation, with one multivariate site for each observation.
+
+    Attributes:
+        tolerance: stop when a sweep moves no mean or standard deviation by more than this many standard deviations.
+            By default 1e-4, and 3e-3 in float32.
+        max_sweeps: report a failure after this many.
+        points: Sobol points for each site, used beyond four alternatives and for ties in the middle of a ranking.
+            By default 256, and 1,024 for data with such ties.
+    """
+
+    tolerance: float | None = None
+    max_sweeps: int = 1000
+    points: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.points is not None:
+            require_points(self.points)
+        if self.max_sweeps < 1 or not (self.tolerance is None or self.tolerance > 0):
+            raise InputError(f"tolerance and max_sweeps must be positive, not {self.tolerance} and {self.max_sweeps}")
+
+    def points_for(self, data: Inequalities) -> int:
+        return self.points or (1024 if data.tied else 256)
+
+    def tolerance_for(self, array: Array) -> float:
+        return self.tolerance or (3e-3 if is_single(array) else 1e-4)
+
+
+class Update(NamedTuple):
+    posterior: Gaussian
+    information: Information
+    log_evidence: Array
+    sites: Information  # of the run's blocks, from its first
+    sweeps: Array
+    converged: Array
+
+
+def read_block(tree: Any, index: Array) -> Any:
+    return jax.tree.map(lambda leaf: lax.dynamic_index_in_dim(leaf, index), tree)
+
+
+def write_block(tree: Any, block: Any, index: Array) -> Any:
+    return jax.tree.map(lambda leaf, new: lax.dynamic_update_index_in_dim(leaf, new, index, 0), tree, block)
+
+
+def update(
+    prior: Gaussian, blocks: Blocks, first: Array, last: Array, scratch: Information, data: Inequalities, method: EP
+) -> Update:
+    """Sweep the blocks from `first` up to `last` until they converge. `scratch` is room for their sites."""
+    nothing, zero = Information(jnp.zeros_like(prior.cov), jnp.zeros_like(prior.mean)), jnp.zeros((), prior.mean.dtype)
+
+    def sweep(state: tuple[Any, ...], damping: Array, turn: Array) -> tuple[tuple[Any, ...], Array]:
+        posterior, _, _, sites, log_normaliser = state
+
+        def visit(index: Array, carry: tuple[Information, Information, Array]) -> tuple[Any, ...]:
+            sites, information, correction = carry
+            block = read_block(blocks, first + index)
+            old = jax.tree.map(lambda site: jnp.where(turn == 0, 0, site), read_block(sites, index))
+            refreshed = refresh(
+                block, old, jax.tree.map(lambda x: x[None], posterior), data.tied, method.points_for(data)
+            )
+            new = blend(old, refreshed.sites, damping)
+            information = jax.tree.map(lambda total, part: total + part[0], information, summed(block, new))
+            return write_block(sites, new, index), information, correction + refreshed.log_correction[0]
+
+        sites, information, correction = lax.fori_loop(0, last - first, visit, (sites, nothing, zero))
+        updated, next_normaliser = condition(prior, information)
+        state = updated, information, log_normaliser + correction, sites, next_normaliser
+        return state, displacement(posterior, updated)
+
+    start = prior, nothing, zero, scratch, zero
+    done = iterate(sweep, start, displacement(prior, prior), method.tolerance_for(zero), method.max_sweeps)
+    posterior, information, log_evidence, sites, _ = done.state
+    return Update(posterior, information, log_evidence, sites, done.turns, done.converged)
