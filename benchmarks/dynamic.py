@@ -29,21 +29,21 @@ def simulated(n_periods, per_period, n=4, p=12):
     return model, jc.simulate(jax.random.key(0), model, covariates, period=period, n_periods=n_periods).observations
 
 
-def time_arrays(baseline, task, n_periods, per_period, n=4):
-    model, data = simulated(n_periods, per_period, n)
+def time_arrays(baseline, task, n_periods, per_period):
+    model, data = simulated(n_periods, per_period)
     ours = {"filter": jc.filter, "smooth": jc.smooth, "learn": jc.learn}[task]
     theirs = None
-    if baseline and n == 4 and task != "smooth":
+    if baseline and task != "smooth":
         prepared = baseline["prepare"](data.covariates, data.tiers, data.period, n_periods)
 
         def theirs():
             return baseline["ep_filter" if task == "filter" else "fit_error_cov"](vars(model), prepared)
 
     report(
-        f"{task}, {n} alternatives, {n_periods} periods of {per_period}",
+        f"{task}, {n_periods} periods of {per_period}",
         lambda: ours(model, data),
         theirs,
-        7 if n == 4 else 1,
+        7,
     )
 
 
@@ -96,7 +96,6 @@ if __name__ == "__main__":
         ("filter", 8, 4000),
         ("smooth", 60, 80),
         ("learn", 12, 20),
-        ("filter", 122, 13, 11),
     ):
         time_arrays(baseline, *job)
     time_tables(12, 40)

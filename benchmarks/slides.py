@@ -83,6 +83,7 @@ def draw_paths(results, states, path):
         ax.plot(states[:, k], "k.", markersize=4, label="truth")
         for name, (colour, dashes) in styles.items():
             ax.plot(results[name].mean[:, k], dashes, color=colour, label=name)
+        ax.locator_params(axis="x", integer=True)
         ax.set_title(NAMES[k], fontsize="medium")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.supxlabel("period")

@@ -34,3 +34,10 @@ def quick_compilation():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_compiled_code():
+    """Thousands of live executables exhaust a process's memory maps."""
+    yield
+    jax.clear_caches()

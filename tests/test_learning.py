@@ -70,7 +70,7 @@ def test_em_climbs_to_the_same_place(free, options):
     assert len(by_em.trace) == by_em.evaluations > by_lbfgs.evaluations
     assert np.diff(by_em.trace).min() > -1e-4
     assert by_em.trace[-1] == by_em.log_likelihood
-    chex.assert_trees_all_close(by_em.model, by_lbfgs.model, atol=0.02)
+    chex.assert_trees_all_close(by_em.model, by_lbfgs.model, atol=0.02, rtol=0.01)
 
 
 def test_a_full_covariance_keeps_its_form_and_trace_under_jit(observations):

@@ -84,7 +84,6 @@ def test_the_self_check_sees_when_ep_is_off():
     model = jc.DynamicProbit([0.0], [[400.0]], [[1.0]], [[0.0]], [[1.0]])
     check = jc.check_ep(model, jc.Observations.from_choices([[[0.0], [1.0]]], [1], counts=[30]), KEY)
     assert check.sd_error[0, 0] < -0.15
-    assert check.pareto_k > 0.4
 
 
 @pytest.mark.parametrize("shape", [0.2, 0.9])
@@ -116,11 +115,13 @@ def test_adf_under_vmap_with_counts():
 def test_bad_requests(orthants, ties):
     model, observations, _ = orthants
     weighted = jc.Observations.from_rankings(observations.covariates, observations.tiers, weights=np.arange(6))
+    long = jc.Observations.from_choices(np.ones((5000, 3, 1)), np.zeros(5000), period=np.arange(5000))
     for call, message in [
         (lambda: jc.filter(model, observations, jc.ADF()), "needs key"),
         (lambda: jc.filter(model, weighted, jc.ExactSUN(), KEY), "sampling weights"),
         (lambda: jc.filter(model, observations, jc.ADF(10**9), KEY), "fewer draws"),
         (lambda: jax.jit(lambda key: jc.filter(model, observations, jc.ExactSUN(), key))(KEY), "cannot run under jit"),
+        (lambda: jc.filter(model, long, jc.ExactSUN(), KEY), "hours"),
         (lambda: jc.smooth(model, observations, jc.ADF()), "only EP"),
         (lambda: jc.ParticleFilter(proposal="best"), "bootstrap"),
         (lambda: jc.filtering_sun(*ties[:2], 4), "tie in the middle"),

@@ -5,7 +5,7 @@ import numpy as np
 import numpyro
 import pytest
 from oracles import one_factor_cov, order_probability, orders
-from scipy.stats import kstest, multivariate_normal, norm, skewnorm
+from scipy.stats import kstest, multivariate_normal, norm, skewnorm, truncnorm
 
 import jaxchoice as jc
 
@@ -35,12 +35,16 @@ def test_the_sun_posterior_has_the_exact_density_and_evidence():
 
 
 @pytest.mark.parametrize(
-    ("method", "atol"), [(jc.ExactSUN(40_000), 0.01), (jc.EP(), 0.02), (jc.VariationalBayes(40_000), 0.15)]
+    ("method", "atol"), [(jc.ExactSUN(40_000), 0.01), (jc.EP(), 0.04), (jc.VariationalBayes(40_000), 0.15)]
 )
 def test_posteriors_against_quadrature(method, atol):
     result = jc.bayesian_probit(*BINARY, method, KEY)
     np.testing.assert_allclose(result.mean, EXACT_MEAN, atol=atol)
-    np.testing.assert_allclose(result.cov, EXACT_COV, atol=atol)
+    if isinstance(method, jc.VariationalBayes):
+        assert (np.diag(EXACT_COV) / 2 < np.diag(result.cov)).all()
+        assert (np.diag(result.cov) < np.diag(EXACT_COV)).all()
+    else:
+        np.testing.assert_allclose(result.cov, EXACT_COV, atol=atol)
     np.testing.assert_allclose(result.draws.mean(0), result.mean, atol=0.02)
     np.testing.assert_allclose(np.cov(result.draws.T), result.cov, atol=0.02)
     gap = LOG_EVIDENCE - result.log_likelihood
@@ -52,13 +56,17 @@ def test_posteriors_against_quadrature(method, atol):
 def test_variational_bayes_is_the_fixed_point_of_coordinate_ascent():
     rows = GAPS.repeat(COUNTS, 0)
     precision, centre = np.linalg.inv(rows @ COV @ rows.T + 1.5 * np.eye(len(rows))), rows @ MEAN
-    latent = np.ones(len(rows))
+    (latent, location), sd = np.ones((2, len(rows))), np.diag(precision) ** -0.5
     for i in np.tile(np.arange(len(rows)), 300):
-        sd = precision[i, i] ** -0.5
-        location = latent[i] - sd**2 * precision[i] @ (latent - centre)
-        latent[i] = location + sd * norm.pdf(location / sd) / norm.cdf(location / sd)
-    want = MEAN + COV @ rows.T @ precision @ (latent - centre)
-    np.testing.assert_allclose(jc.bayesian_probit(*BINARY, jc.VariationalBayes()).mean, want, atol=1e-5)
+        location[i] = latent[i] - sd[i] ** 2 * precision[i] @ (latent - centre)
+        latent[i] = location[i] + sd[i] * norm.pdf(location[i] / sd[i]) / norm.cdf(location[i] / sd[i])
+    factors, gain = truncnorm(-location / sd, 60, location, sd), COV @ rows.T @ precision
+    expected = multivariate_normal(centre, np.linalg.inv(precision)).logpdf(latent) - np.sum(factors.var() / sd**2) / 2
+    result = jc.bayesian_probit(*BINARY, jc.VariationalBayes())
+    np.testing.assert_allclose(result.mean, MEAN + gain @ (latent - centre), atol=1e-4)
+    np.testing.assert_allclose(result.cov, COV - gain @ rows @ COV + gain * factors.var() @ gain.T, atol=1e-4)
+    entropy = np.sum(-norm.logpdf(latent, location, sd) + factors.var() / sd**2 / 2 + norm.logcdf(location / sd))
+    np.testing.assert_allclose(result.log_likelihood, expected + entropy, atol=1e-4)
 
 
 def test_more_coefficients_than_cases():

@@ -46,11 +46,15 @@ class Report:
         parts = (
             self.fit.summary(),
             self._filter_text(),
-            self.check and str(self.check),
+            self._check_text,
             f"{title}\n{table}",
             self.credit,
         )
         return "\n\n".join(filter(None, parts))
+
+    @property
+    def _check_text(self) -> str | None:
+        return None if self.check is None else str(self.check)
 
     def _filter_text(self) -> str | None:
         if not (facts := self._filter_facts()):
@@ -90,7 +94,7 @@ class Report:
             "next_ranks": self.ranks.T.to_dict("list"),
             **self.scores.to_dict(),
             "filter": self._filter_facts(),
-            "check": self.check and str(self.check),
+            "check": self._check_text,
             "notes": [*fit.notes, *filter(None, [self.credit])],
         }
         return json.dumps(content, indent=2, allow_nan=False)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxchoice.dynamic.inference import checked, smooth
 from jaxchoice.dynamic.model import DynamicProbit, prepared
-from jaxchoice.dynamic.paths import weighted_paths
+from jaxchoice.dynamic.paths import require_affordable, weighted_paths
 from jaxchoice.numerics.arrays import diagonal, is_traced
 from jaxchoice.numerics.weights import effective_size, log_mean, pareto_shape, weighted_moments
 from jaxchoice.observations import Inequalities, Observations
@@ -81,6 +81,7 @@ def check_ep(model: DynamicProbit, observations: Observations, key: Array, draws
     model, data = checked(model, observations), observations.inequalities
     require_draws(draws)
     require_samplable("check_ep", data, key, draws * data.n_periods * len(model.initial_mean))
+    require_affordable("check_ep", data, draws, 1)
     result = _check(key, model, data, draws)
     if not is_traced(result) and jnp.isnan(result.log_likelihood):
         smooth(model, observations)  # raises, with the cause

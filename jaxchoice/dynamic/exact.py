@@ -11,7 +11,7 @@ from jax import Array
 from jaxchoice.dynamic.driver import select
 from jaxchoice.dynamic.ep import blocks_of
 from jaxchoice.dynamic.model import DynamicProbit, prepared, require_valid
-from jaxchoice.dynamic.paths import weighted_paths
+from jaxchoice.dynamic.paths import require_affordable, weighted_paths
 from jaxchoice.dynamic.results import Filtered
 from jaxchoice.dynamic.sampled import Report, sampled_result
 from jaxchoice.errors import InputError
@@ -35,7 +35,8 @@ def _on_host(model: DynamicProbit, data: Inequalities) -> tuple[DynamicProbit, B
     require_valid(model)
     if is_traced(result := _prepare(model, data)):
         raise InputError("the exact filter's state grows with every period, so it cannot run under jit, vmap or grad")
-    return *jax.device_get(result), np.asarray(data.starts)
+    model, blocks = jax.device_get(result)
+    return model, blocks, np.asarray(data.starts)
 
 
 def _joints(model: DynamicProbit, blocks: Blocks, starts: np.ndarray) -> Iterator[Joint]:
@@ -70,6 +71,7 @@ def _assemble(samples: Weighted, converged: Array, data: Inequalities, routes: t
 
 
 def run(key: Array, model: DynamicProbit, data: Inequalities, method: ExactSUN) -> Filtered:
+    require_affordable("ExactSUN", data, method.draws, (data.n_periods + 1) / 2)
     model, blocks, starts = _on_host(model, data)
     filtering, rejects, periods = islice(_joints(model, blocks, starts), 1, None, 2), not data.tied, []
     for period, own_key in enumerate(jax.random.split(key, data.n_periods)):

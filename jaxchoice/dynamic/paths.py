@@ -5,24 +5,39 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxchoice.dynamic.driver import backward_messages, kalman_filter, select
 from jaxchoice.dynamic.ep import Run, blocks_of, run_smoother
 from jaxchoice.dynamic.model import DynamicProbit
+from jaxchoice.errors import InputError
 from jaxchoice.numerics import gaussian
-from jaxchoice.numerics.arrays import dot
+from jaxchoice.numerics.arrays import dot, is_traced
 from jaxchoice.numerics.gaussian import Gaussian, condition_each, log_factor, push_forward
+from jaxchoice.numerics.orthant import is_sampled
 from jaxchoice.observations import Inequalities
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.likelihood import log_likelihoods
 from jaxchoice.posterior.sampling import likelihood_points
+
+# In draws of one truncated normal; about an hour on two cores.
+_MOST_WORK, _CLOSED_FORM_WORK = 1e11, 10
 
 
 class Paths(NamedTuple):
     draws: Array  # [T, count, p]
     log_weights: Array  # [count]; their exponentials average to the evidence
     guide: Run
+
+
+def require_affordable(name: str, data: Inequalities, count: int, passes: float) -> None:
+    """Refuse `passes` over all observations for `count` paths each if they would take hours."""
+    dimension, slots = data.levels.shape[1], data.share.size
+    cases = slots if is_traced(data.share) else np.count_nonzero(np.asarray(data.share))
+    each = dimension * likelihood_points(slots) if is_sampled(dimension, data.tied) else _CLOSED_FORM_WORK
+    if (affordable := _MOST_WORK / max(passes * cases * each, 1)) < count:
+        raise InputError(f"{name} would take hours on these data; the limit here is {int(affordable):,} draws")
 
 
 def weighted_paths(key: Array, model: DynamicProbit, data: Inequalities, until: Array | int, count: int) -> Paths:

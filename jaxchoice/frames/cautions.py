@@ -25,6 +25,7 @@ def runaway_drift(design: Design, learned: Learned) -> str | None:
 
 
 def _prior_bound(design: Design, learned: Learned) -> str | None:
+    assert learned.smoothed.information is not None
     root = np.linalg.cholesky(learned.model.initial_cov)
     information, directions = np.linalg.eigh(root.T @ np.sum(learned.smoothed.information.precision, 0) @ root)
     if not (weak := information < _WEAK_INFORMATION).any():

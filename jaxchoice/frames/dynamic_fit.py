@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,36 +17,13 @@ from jaxchoice.dynamic.results import Filtered
 from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import Coding
 from jaxchoice.frames.collective import Rationed
-from jaxchoice.frames.data import ChoiceData, Times, require_data
+from jaxchoice.frames.data import ChoiceData, require_data
+from jaxchoice.frames.periods import Periods
 from jaxchoice.frames.predictions import Scenario
 from jaxchoice.frames.summary import Summary, summarize
-from jaxchoice.frames.times import Clock
 from jaxchoice.observations import Observations
 from jaxchoice.posterior.predictive import Forecast
 from jaxchoice.voting.positional import Rule
-
-
-class Periods(NamedTuple):
-    """The distinct times of a table, in order."""
-
-    labels: pd.Index
-    times: np.ndarray  # on `clock`
-    clock: Clock
-
-    @classmethod
-    def of(cls, time: Times) -> tuple[Self, np.ndarray]:
-        """The periods, and each case's."""
-        clock = Clock.suited_to(time.values)
-        times, first, period = np.unique(clock.read(time.values), return_index=True, return_inverse=True)
-        return cls(time.labels[first], times, clock), period
-
-    @property
-    def gaps(self) -> np.ndarray:
-        return np.diff(self.times, prepend=self.times[0])
-
-    @property
-    def usual_gap(self) -> float:
-        return float(np.median(self.gaps[1:])) if len(self.times) > 1 else 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -17,8 +17,9 @@ from jaxchoice.frames import cells
 from jaxchoice.frames.cautions import cautions, runaway_drift
 from jaxchoice.frames.coding import Coding
 from jaxchoice.frames.data import ChoiceData, require_data
-from jaxchoice.frames.dynamic_fit import DynamicFit, Periods
+from jaxchoice.frames.dynamic_fit import DynamicFit
 from jaxchoice.frames.formula import Formula
+from jaxchoice.frames.periods import Periods
 from jaxchoice.frames.random_walk import held_coefficients, random_walk
 from jaxchoice.frames.scaling import standardize
 from jaxchoice.observations import Observations

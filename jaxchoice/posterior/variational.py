@@ -7,6 +7,7 @@ mean of β is the prior's plus `cov · Σ design g`. Newton's method solves that
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -53,9 +54,8 @@ def fit(prior: Gaussian, blocks: Blocks, data: Inequalities, key: Array | None, 
         return jax.tree.map(lambda part: part.sum(0), summed(blocks, Information(precision, shift)))
 
     def terms_at(location: Array) -> Terms:
-        return lax.map(
-            lambda xs: orthant_terms(*xs, data.tied, settings.points_for(data)), (location, spread, blocks.levels)
-        )
+        each = partial(orthant_terms, tied=data.tied, points=settings.points_for(data))
+        return lax.map(lambda block: each(*block), (location, spread, blocks.levels))
 
     observed = total(sharpness, jnp.zeros_like(noise[:, 0]))
     (_, given_utilities), log_shrinkage = condition(Gaussian(0 * prior.mean, prior.cov), observed)
