@@ -45,8 +45,9 @@ def test_posteriors_against_quadrature(method, atol):
         assert (np.diag(result.cov) < np.diag(EXACT_COV)).all()
     else:
         np.testing.assert_allclose(result.cov, EXACT_COV, atol=atol)
-    np.testing.assert_allclose(result.draws.mean(0), result.mean, atol=0.02)
-    np.testing.assert_allclose(np.cov(result.draws.T), result.cov, atol=0.02)
+    noise = 4 / len(result.draws) ** 0.5
+    np.testing.assert_allclose(result.draws.mean(0), result.mean, atol=noise)
+    np.testing.assert_allclose(np.cov(result.draws.T), result.cov, atol=noise)
     gap = LOG_EVIDENCE - result.log_likelihood
     assert 0 < gap < 0.5 if isinstance(method, jc.VariationalBayes) else abs(gap) < atol
     predicted = result.choice_model(COVARIATES[0]).choice_probabilities()[1]
