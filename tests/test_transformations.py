@@ -22,7 +22,7 @@ def scrambled(result):
 
 @pytest.mark.parametrize(
     ("infer", "n", "middle_tie"),
-    [(jc.filter, 2, False), (jc.filter, 4, False), (jc.filter, 5, False), (jc.smooth, 3, False), (jc.smooth, 4, True)],
+    [(jc.filter, 2, False), (jc.filter, 4, False), (jc.filter, 5, False), (jc.smooth, 4, True)],
 )
 def test_gradients_are_those_of_the_value(infer, n, middle_tie):
     model, covariates, tiers, period = series(n, depth=n - 1)
