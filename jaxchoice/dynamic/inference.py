@@ -16,7 +16,7 @@ from jaxchoice.dynamic.particles import ParticleFilter
 from jaxchoice.dynamic.results import Filtered, Posterior
 from jaxchoice.errors import ConvergenceError, InputError, Status
 from jaxchoice.numerics.arrays import is_single, is_traced
-from jaxchoice.observations import Inequalities, Observations
+from jaxchoice.observations import Inequalities, Observations, require_observations
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.sampling import ExactSUN, require_samplable, warn_of_collapse
 from jaxchoice.posterior.sun import SUN
@@ -47,8 +47,7 @@ def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool)
 
 def checked(model: DynamicProbit, observations: Observations) -> DynamicProbit:
     """The model conformed to the observations."""
-    if not isinstance(observations, Observations):
-        raise InputError(f"observations must be Observations, not {type(observations).__name__}")
+    require_observations(observations)
     _, n_alternatives, n_coefficients = observations.covariates.shape
     return conformed(model, n_coefficients, n_alternatives, observations.n_periods)
 

@@ -15,9 +15,9 @@ from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import position_of
 from jaxchoice.models.mixture import Mixture
 from jaxchoice.ranks.rationing import ration
+from jaxchoice.voting import positional
 from jaxchoice.voting.comparison import DEFAULT_RULES, MAJORITY_RULES, compare_rules, named_rules
 from jaxchoice.voting.elections import election
-from jaxchoice.voting.positional import expected_points
 
 
 class Rationed(NamedTuple):
@@ -46,7 +46,7 @@ class Population:
         if not (named := named_rules(rules)):
             raise InputError("give at least one rule")
         if voters is not None and (
-            others := [r for r in named.values() if isinstance(r, str) and r.lower() in MAJORITY_RULES]
+            others := [rule for rule in named.values() if positional.named(rule) in MAJORITY_RULES]
         ):
             raise InputError(f"{others[0]} is computed for a large electorate only: leave out voters")
         with jax.enable_x64(True):
@@ -55,7 +55,7 @@ class Population:
             else:
                 key = jax.random.key(seed)
                 outcomes = {
-                    name: (expected_points(self.model, rule), election(self.model, rule, voters, key).wins)
+                    name: (positional.expected_points(self.model, rule), election(self.model, rule, voters, key).wins)
                     for name, rule in named.items()
                 }
         tables = {}

@@ -14,7 +14,7 @@ from jaxchoice.numerics.arrays import dot, require_covariance, symmetric
 from jaxchoice.numerics.differences import full_form, require_form
 from jaxchoice.numerics.gaussian import covariance_root
 from jaxchoice.numerics.normal import cdf
-from jaxchoice.numerics.orthant import MOST_DIMENSIONS, batched_log_orthant, require_points, switch_off
+from jaxchoice.numerics.orthant import MOST_DIMENSIONS, batched_log_orthant, require_points, switch_off_each
 from jaxchoice.numerics.plackett import rough_probability
 from jaxchoice.numerics.subsets import layers, members, restricted, superset_sums
 
@@ -94,7 +94,7 @@ class Probit(Component):
         signs = jnp.where(leaders[:, rivals], -1, 1) * (possible[..., None] & available[rivals])
         mean, cov = self._leads(np.arange(n), rivals)
         signed = mean * signs, cov * signs[..., None] * signs[..., None, :], signs != 0
-        mean, cov = jnp.vectorize(switch_off, signature="(d),(d,d),(d)->(d),(d,d)")(*signed)
+        mean, cov = switch_off_each(*signed)
         return jnp.exp(batched_log_orthant(mean, cov, self.points)) * possible
 
     def _leads(self, winner: np.ndarray, rivals: np.ndarray) -> tuple[Array, Array]:

@@ -78,6 +78,12 @@ def first_place(name: str, faulty: Any) -> str:
     return f"{name}{index}" if index else name
 
 
+def checked_count(name: str, count: Any, most: int) -> int:
+    if not isinstance(count, int | np.integer) or not 1 <= count <= most:
+        raise InputError(f"{name} must be a whole number from 1 to {most}, not {count!r}")
+    return int(count)
+
+
 def require_finite(name: str, array: Any) -> None:
     """Raise unless `array` is finite or traced."""
     if not is_traced(array) and not (finite := np.isfinite(np.asarray(array))).all():

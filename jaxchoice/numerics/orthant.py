@@ -115,6 +115,10 @@ def switch_off(mean: Array, cov: Array, active: Array) -> tuple[Array, Array]:
     return jnp.where(active, mean, normal.CERTAIN), jnp.where(small.outer(active, active), cov, small.eye_like(cov))
 
 
+# The same with the batch on the leading axes.
+switch_off_each = jnp.vectorize(switch_off, signature="(d),(d,d),(d)->(d),(d,d)")
+
+
 def is_sampled(dimension: int, tied: bool) -> bool:
     """Whether `orthant_terms` integrates over Sobol points, which costs some hundred times more."""
     return tied or dimension > CLOSED_FORM_DIMENSIONS

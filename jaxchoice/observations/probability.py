@@ -11,7 +11,7 @@ from jaxchoice.numerics import rules, tilting
 from jaxchoice.numerics.arrays import dot, float_dtype, is_traced
 from jaxchoice.numerics.batching import map_batch
 from jaxchoice.numerics.differences import full_form
-from jaxchoice.numerics.orthant import batched_log_orthant, switch_off
+from jaxchoice.numerics.orthant import batched_log_orthant, switch_off_each
 from jaxchoice.observations.inequalities import ordered_pairs
 
 _POINTS = 1024
@@ -36,7 +36,7 @@ def _log_probability(
     contrast = eye[better] - eye[worse]
     mean = dot(contrast, jnp.where(tiers >= 0, utilities, 0)[..., None])[..., 0]
     spread = dot(dot(contrast, full_form(cov, n)), contrast.mT)
-    mean, spread = jnp.vectorize(switch_off, signature="(d),(d,d),(d)->(d),(d,d)")(mean, spread, levels >= 0)
+    mean, spread = switch_off_each(mean, spread, levels >= 0)
     if not tied:
         return batched_log_orthant(mean, spread, _POINTS)
     each = jax.vmap(lambda mean, cov, levels: tilting.log_probability(mean, cov, rules.sobol(n - 2, _POINTS), levels))

@@ -101,6 +101,11 @@ class Observations:
         return assemble(values, places, period, n_periods, counts, weights, True, faults)
 
 
+def require_observations(observations: object) -> None:
+    if not isinstance(observations, Observations):
+        raise InputError(f"observations must be Observations, not {type(observations).__name__}")
+
+
 def assemble(
     covariates: Any,
     tiers: Any,

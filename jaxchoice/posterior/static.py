@@ -27,7 +27,7 @@ from jaxchoice.numerics.arrays import (
 from jaxchoice.numerics.differences import full_form, require_form
 from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.numerics.weights import effective_size, log_mean, weighted_moments
-from jaxchoice.observations import Inequalities, Observations
+from jaxchoice.observations import Inequalities, Observations, require_observations
 from jaxchoice.posterior import ep, sampling, variational
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.predictive import Forecast
@@ -91,8 +91,7 @@ def try_rejection(key: Array, joint: Joint, count: int) -> Weighted | None:
 
 
 def _checked(mean: ArrayLike, cov: ArrayLike, error_cov: ArrayLike, observations: Observations) -> tuple[Gaussian, Any]:
-    if not isinstance(observations, Observations):
-        raise InputError(f"observations must be Observations, not {type(observations).__name__}")
+    require_observations(observations)
     (_, n, p), arrays = observations.covariates.shape, [as_array(part) for part in (mean, cov, error_cov)]
     dtype = float_dtype(*arrays, observations.inequalities.design)
     centre, spread, errors = (array.astype(dtype) for array in arrays)

@@ -5,13 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel
-from jaxchoice.numerics.arrays import lifted
+from jaxchoice.numerics.arrays import checked_count, lifted
 from jaxchoice.ranks.paths import Options, Path, choose_path
 from jaxchoice.ranks.rationalizability import screened, spoiled
 
@@ -43,14 +42,12 @@ def _ranks(model: ChoiceModel, available: Array, path: Path, with_error: bool) -
 def planned(model: ChoiceModel, available: Any, top: int | None, options: Options) -> Path:
     """The path to the `top` ranks of a checked model."""
     n = model.n_alternatives
-    top = n if top is None else top
-    if not isinstance(top, int | np.integer) or not 1 <= top <= n:
-        raise InputError(f"top must be a whole number from 1 to {n}, not {top!r}")
-    if (count := math.prod(model.shape_with(available))) * n * int(top) > MOST_RESULT_ENTRIES:
+    top = n if top is None else checked_count("top", top, n)
+    if (count := math.prod(model.shape_with(available))) * n * top > MOST_RESULT_ENTRIES:
         raise InputError(
             f"the ranks of {count:,} models are too many to hold: split the batch, or average it by Mixture"
         )
-    return choose_path(model, available, int(top), options)
+    return choose_path(model, available, top, options)
 
 
 def rank_probabilities(

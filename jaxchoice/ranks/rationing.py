@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel, as_flags, choices, leader_sets, require_model
-from jaxchoice.numerics.arrays import as_array, einsum, first_place, is_traced, lifted
+from jaxchoice.numerics.arrays import as_array, checked_count, einsum, first_place, is_traced, lifted
 from jaxchoice.numerics.subsets import count_up_to
 from jaxchoice.ranks.rationalizability import screened, spoiled
 from jaxchoice.ranks.theorem import MOST_TABLE_ENTRIES, require_subsets
@@ -132,14 +132,13 @@ def _depth(model: ChoiceModel, n_limited: int, top: Any, n_models: int) -> int:
         budget, top = min(component.most_subsets // 16, room), 1
         while top < min(n, n_limited + 1) and count_up_to(n_limited, top) <= budget:
             top += 1
-    if not isinstance(top, int | np.integer) or not 1 <= top <= n:
-        raise InputError(f"top must be a whole number from 1 to {n}, not {top!r}")
+    top = checked_count("top", top, n)
     require_subsets(component, count := count_up_to(n_limited, top - 1), "; lower top=")
     if count > room:
         raise InputError(
             f"{n_models:,} models on {count:,} subsets are too many to hold: split the batch, or lower top="
         )
-    return int(top)
+    return top
 
 
 def withdraw(

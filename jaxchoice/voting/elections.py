@@ -193,7 +193,7 @@ def election(
         means = mean_points(ranks(len(scoring)), scoring)
         result = _by_limit(key, model, points, means, offered, n_voters, float(unit), count)
         # When the favourites rarely differ on a ballot, even many voters are far from the limit.
-        few = max(min(count, _MOST_BALLOTS // (REPLICATES * n_models * n_voters)), 0)
+        few = min(count, _MOST_BALLOTS // (REPLICATES * n_models * n_voters))
         if not is_traced(result) and few >= 4 and result.approximation_error.max() > _WORST_BOUND:
             result = _by_voters(key, model, points, offered, n_voters, few)
     return spoiled(result, factor)

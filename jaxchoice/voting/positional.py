@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel
-from jaxchoice.numerics.arrays import as_array, is_traced, require_finite
+from jaxchoice.numerics.arrays import as_array, checked_count, is_traced, require_finite
 from jaxchoice.ranks.distribution import estimate, planned, replicated_ranks, replicated_worst
 from jaxchoice.ranks.paths import Options
 from jaxchoice.ranks.rationalizability import screened, spoiled
@@ -50,9 +50,7 @@ def rule_points(rule: Rule, n: int, on_offer: Any) -> Any:
 
 
 def _checked_depth(m: int, ranks: int) -> int:
-    if not isinstance(m, int | np.integer) or not 1 <= m <= ranks:
-        raise InputError(f"the number of scoring ranks must be a whole number from 1 to {ranks}, not {m!r}")
-    return int(m)
+    return checked_count("the number of scoring ranks", m, ranks)
 
 
 def mean_points(ranks: Any, points: Any) -> Any:
