@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from jaxchoice.errors import InputError as InputError
     from jaxchoice.errors import Status as Status
     from jaxchoice.frames.data import ChoiceData as ChoiceData
+    from jaxchoice.frames.files.reading import read_table as read_table
     from jaxchoice.frames.fitting import fit as fit
-    from jaxchoice.frames.reading import read_table as read_table
     from jaxchoice.models.custom import GEV as GEV
     from jaxchoice.models.custom import ChoiceFunction as ChoiceFunction
     from jaxchoice.models.custom import ChoiceTable as ChoiceTable
@@ -108,7 +108,7 @@ _HOMES = {
     "rank_probabilities": "ranks.distribution",
     "ration": "ranks.rationing",
     "rationalize": "ranks.rationalizability",
-    "read_table": "frames.reading",
+    "read_table": "frames.files.reading",
     "second_best_probabilities": "ranks.distribution",
     "simulate": "dynamic.simulation",
     "smooth": "dynamic.inference",

@@ -16,9 +16,9 @@ from jaxchoice.cli.report import Report
 from jaxchoice.errors import InputError
 from jaxchoice.frames import fitting
 from jaxchoice.frames.data import ChoiceData
-from jaxchoice.frames.dynamic_fit import DynamicFit
+from jaxchoice.frames.dynamic.result import DynamicFit
+from jaxchoice.frames.files.reading import read_table
 from jaxchoice.frames.formula import Formula
-from jaxchoice.frames.reading import read_table
 
 _NEXT_RACE = "2026-03-08"
 _TOP_TEN_POINTS = (25, 18, 15, 12, 10, 8, 6, 4, 2, 1)

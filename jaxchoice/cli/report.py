@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jaxchoice.dynamic.diagnosis import Checked
-from jaxchoice.frames.dynamic_fit import DynamicFit
-from jaxchoice.frames.summary import tabulate
+from jaxchoice.frames.dynamic.result import DynamicFit
+from jaxchoice.frames.text import tabulate
 from jaxchoice.voting.positional import Rule, mean_points, rule_points
 
 

@@ -82,10 +82,13 @@ class Coding:
         position = 0 if base is None else position_of(base, data.alternatives)
         return cls(formula, data.alternatives, position, levels)
 
+    def positions(self, data: ChoiceData) -> np.ndarray:
+        """Where each of the alternatives of `data` stands among the fitted ones."""
+        return np.array([position_of(name, self.alternatives, "fitted ") for name in data.alternatives])
+
     def design(self, data: ChoiceData) -> Design:
         """The covariates of `data`, over the fitted alternatives."""
-        positions = np.array([position_of(name, self.alternatives, "fitted ") for name in data.alternatives])
-        n = len(self.alternatives)
+        positions, n = self.positions(data), len(self.alternatives)
 
         def grid(values: np.ndarray) -> np.ndarray:
             spread = np.zeros((len(data.cases), n, *values.shape[1:]), values.dtype)

@@ -84,7 +84,7 @@ class ChoiceData:
             data = data._offering(data._flags(available))
         return replace(
             data,
-            person=None if person is None else data._case_labels(person),
+            person=None if person is None else data.case_labels(person),
             time=None if time is None else data._times(time, time_format),
             counts=None if counts is None else data._amounts(counts, whole=True),
             weights=None if weights is None else data._amounts(weights, whole=False),
@@ -165,12 +165,13 @@ class ChoiceData:
             withheld=self.rows[~offered].set_axis(self.case_of[~offered]),
         )
 
-    def _case_labels(self, name: Hashable) -> pd.Index:
-        codes, values = cells.distinct(self.rows[name], self.place)
+    def case_labels(self, name: Hashable) -> pd.Index:
+        """Each case's value in a column that all its rows must share."""
+        codes, values = cells.distinct(cells.column(self.rows, name), self.place)
         return values[self.by_case(codes, name, "; each case needs an id of its own")].rename(name)
 
     def _times(self, name: Hashable, time_format: str | None) -> Times:
-        labels = self._case_labels(name)
+        labels = self.case_labels(name)
         codes, values = pd.factorize(labels)
         return Times(labels, parse_times(values, name, time_format)[codes])
 

@@ -18,9 +18,10 @@ from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import Coding
 from jaxchoice.frames.collective import Rationed
 from jaxchoice.frames.data import ChoiceData, require_data
-from jaxchoice.frames.periods import Periods
+from jaxchoice.frames.dynamic.periods import Periods
+from jaxchoice.frames.dynamic.summary import summarize
 from jaxchoice.frames.predictions import Scenario
-from jaxchoice.frames.summary import Summary, summarize
+from jaxchoice.frames.text import Summary
 from jaxchoice.observations import Observations
 from jaxchoice.posterior.predictive import Forecast
 from jaxchoice.voting.positional import Rule

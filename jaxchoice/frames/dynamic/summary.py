@@ -5,23 +5,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from jaxchoice.errors import printable
+from jaxchoice.frames.text import Summary, tabulate
 
 if TYPE_CHECKING:
-    from jaxchoice.frames.dynamic_fit import DynamicFit
+    from jaxchoice.frames.dynamic.result import DynamicFit
 
 _SHOWN_ALTERNATIVES = 8
-
-
-class Summary(str):
-    """Text that shows itself unquoted at a prompt or in a notebook."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def tabulate(frame: pd.DataFrame, number_format: str) -> str:
-    shown = frame.rename(index=printable, columns=printable).rename_axis(index=None, columns=None)
-    return str(shown.to_string(float_format=number_format.format))
 
 
 def summarize(fit: "DynamicFit") -> Summary:

@@ -1,0 +1,1 @@
+"""The dynamic probit on a table: its default model, its fit and its result."""

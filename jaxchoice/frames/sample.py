@@ -1,0 +1,43 @@
+"""A table, coded by a formula: what every model is fitted to, and scored on."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxchoice.errors import InputError
+from jaxchoice.frames.coding import Coding, Design
+from jaxchoice.frames.data import ChoiceData, require_data
+from jaxchoice.frames.formula import Formula
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    data: ChoiceData
+    coding: Coding
+    design: Design
+    tiers: np.ndarray  # [cases, the coding's alternatives]
+    ranked: bool
+    clusters: pd.Index | None  # each case's, named by their column
+
+    @classmethod
+    def for_fitting(cls, formula: str, data: ChoiceData, base: Any, ranked: bool, cluster: Hashable | None) -> Self:
+        require_data(data)
+        parsed = Formula.parse(formula)
+        tiers = data.tiers(parsed.outcome, ranked)
+        coding = Coding.fitted_to(parsed, data, base)
+        design = coding.design(data)
+        if not ((tiers.max(1, keepdims=True) > tiers) & design.available)[data.mass > 0].any():
+            raise InputError(f"column {parsed.outcome!r} prefers no alternative to another in any case")
+        return cls(data, coding, design, tiers, ranked, None if cluster is None else data.case_labels(cluster))
+
+    @classmethod
+    def coded_by(cls, coding: Coding, data: ChoiceData, ranked: bool, cluster: Hashable | None = None) -> Self:
+        """New data for a fitted model."""
+        require_data(data)
+        design = coding.design(data)
+        tiers = np.full(design.available.shape, -1)
+        tiers[:, coding.positions(data)] = data.tiers(coding.formula.outcome, ranked)
+        return cls(data, coding, design, tiers, ranked, None if cluster is None else data.case_labels(cluster))
