@@ -24,8 +24,9 @@ class Rationed(NamedTuple):
     """What `fit.ration` returns. Amounts are shares of all people, averaged over the coefficients' uncertainty.
 
     Attributes:
-        shares: for each alternative its `demand` without rationing, its final `share` and that share's `sd`, the
-            `chance_runs_out`, and the median time at which it `runs_out` (infinite if it usually lasts).
+        shares: for each alternative its `demand` without rationing, its final `share` with `sd` and a 95% interval
+            from `lower` to `upper`, the `chance_runs_out`, and the median time at which it `runs_out` (infinite if it
+            usually lasts).
         ranks: alternative × rank, the share who get it and had it at that rank.
         unserved: the share who find nothing left.
     """
@@ -60,8 +61,9 @@ class Population:
                 }
         tables = {}
         for name, (scores, wins) in jax.device_get(outcomes).items():
-            columns = {"score": scores.mean(0), "score_sd": scores.std(0), "wins": wins.mean(0)}
-            tables[name] = pd.DataFrame(columns | {"wins_error": wins.std(0) / np.sqrt(len(wins))}, self.alternatives)
+            columns = {"score": scores.mean(0), "score_sd": scores.std(0), **_interval(scores)}
+            columns |= {"wins": wins.mean(0), "wins_error": wins.std(0) / np.sqrt(len(wins))}
+            tables[name] = pd.DataFrame(columns, self.alternatives)
         return pd.concat({name: tables[name] for name in named}, names=["rule"])
 
     def ration(self, capacities: Mapping[Any, float], top: int | None) -> Rationed:
@@ -78,6 +80,7 @@ class Population:
             "demand": result.demand.mean(0),
             "share": result.shares.mean(0),
             "sd": result.shares.std(0),
+            **_interval(result.shares),
             "chance_runs_out": np.isfinite(result.runs_out).mean(0),
             "runs_out": np.quantile(result.runs_out, 0.5, 0, method="lower"),
         }
@@ -87,3 +90,9 @@ class Population:
             pd.DataFrame(result.obtained.mean(0), self.alternatives, ranks),
             max(1 - float(columns["share"].sum()), 0.0),
         )
+
+
+def _interval(draws: np.ndarray) -> dict[str, np.ndarray]:
+    # Weibull's positions keep the coverage when the draws are few.
+    lower, upper = np.quantile(draws, [0.025, 0.975], 0, method="weibull")
+    return {"lower": lower, "upper": upper}

@@ -1,6 +1,7 @@
 """Labelled predictions: the array functions, run in float64 once for each distinct case."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,113 +12,181 @@ import pandas as pd
 
 from jaxchoice.errors import InputError
 from jaxchoice.frames.collective import Population
+from jaxchoice.frames.sample import Sample
+from jaxchoice.models.base import ChoiceModel
 from jaxchoice.models.mixture import Mixture
 from jaxchoice.models.probit import EXACT_ALTERNATIVES, Probit
 from jaxchoice.numerics.arrays import bucket
+from jaxchoice.observations.probability import log_probability
 from jaxchoice.posterior.predictive import Forecast
 from jaxchoice.ranks.distribution import rank_probabilities
 from jaxchoice.voting.positional import expected_borda, mean_points, rule_points
 
 _ENTRIES_AT_ONCE = 2**22
+# What one case of a probit whose ranks are sampled costs, in cases of a model whose ranks are exact.
+SAMPLED_COST = 2**8
 
 
-@dataclass(frozen=True, eq=False)
-class Scenario:
-    """Labelled cases, with what is believed of their coefficients."""
+class Scenario(ABC):
+    """Labelled cases under a fitted model. Its models cover only the `used` alternatives."""
 
     cases: pd.Index
     alternatives: pd.Index
-    covariates: np.ndarray  # [cases, alternatives, coefficients]
     available: np.ndarray  # [cases, alternatives]
     mass: np.ndarray  # each case's count times its weight
-    beliefs: Forecast  # one for each distinct time
-    when: np.ndarray  # each case's position in `beliefs`
+
+    @abstractmethod
+    def log_likelihood(self, sample: Sample) -> float:
+        """Of the outcomes of these cases."""
+
+    @abstractmethod
+    def _features(self) -> list[np.ndarray]:
+        """Arrays with the cases first, which hold all that a case's model depends on."""
+
+    @abstractmethod
+    def _model(self, rows: np.ndarray) -> ChoiceModel:
+        """A batch of one model for each of the cases `rows`."""
+
+    @abstractmethod
+    def _drawn(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> ChoiceModel:
+        """A batch `[draws, rows]`, for draws of the parameters that all cases share."""
+
+    @property
+    @abstractmethod
+    def _entries(self) -> int:
+        """How many numbers it takes to build one case's model."""
+
+    @property
+    @abstractmethod
+    def _cost(self) -> int:
+        """Of ranking one case of `_drawn`, where a logit's is 1."""
 
     def choice_probabilities(self) -> pd.DataFrame:
-        return pd.DataFrame(self._each(Probit.choice_probabilities), self.cases, self.alternatives)
+        return pd.DataFrame(self.choices(), self.cases, self.alternatives)
 
     def rank_probabilities(self, top: int | None = None, points: int | None = None) -> pd.DataFrame:
-        ranks = self._ranks(top, points)
+        ranks = self.ranks(top, points)
         index = pd.MultiIndex.from_product([self.cases, self.alternatives])
-        return pd.DataFrame(ranks.reshape(len(index), -1), index, _rank_labels(ranks))
+        return pd.DataFrame(ranks.reshape(len(index), -1), index, rank_labels(ranks.shape[-1]))
 
     def mean_ranks(self) -> pd.DataFrame:
         """alternative × rank, over the cases that offer each alternative."""
         offered = self.mass @ self.available
-        ranks = np.tensordot(self.mass, self._ranks(None, None), 1)[offered > 0] / offered[offered > 0, None]
-        return pd.DataFrame(ranks, self.alternatives[offered > 0], _rank_labels(ranks))
+        ranks = np.tensordot(self.mass, self.ranks(None, None), 1)[offered > 0] / offered[offered > 0, None]
+        return pd.DataFrame(ranks, self.alternatives[offered > 0], rank_labels(ranks.shape[-1]))
 
     def expected_borda(self, m: int | None = None) -> pd.DataFrame:
         if m is None:
             scores = self._each(lambda model, offered: expected_borda(model, available=offered))
         else:
-            scores = mean_points(self._ranks(m, None), rule_points(f"borda-{m}", m, np.array(m)))
+            scores = mean_points(self.ranks(m, None), rule_points(f"borda-{m}", m, np.array(m)))
         return pd.DataFrame(scores, self.cases, self.alternatives)
 
     def population(self, draws: int | None, seed: int) -> Population:
-        """The cases as one population, for each of some draws of the coefficients."""
-        if len(self.beliefs.mean) > 1:
-            raise InputError(f"the cases have {len(self.beliefs.mean)} different times: give a population one time")
+        """The cases as one population, for each of some draws of the parameters."""
         if (offered := self.available.any(0).sum()) < 2:
             raise InputError("the cases offer only one alternative")
         first, member = self._distinct
         if draws is None:
-            budget = 2**16 if offered <= EXACT_ALTERNATIVES else 2**8
-            draws = int(np.clip(budget // bucket(len(first), steps=1), 32, 1024))
-        if not isinstance(draws, int | np.integer) or not 2 <= draws <= 4 * _ENTRIES_AT_ONCE // (len(first) * offered):
+            draws = int(np.clip(2**16 // (self._cost * bucket(len(first), steps=1)), 32, 1024))
+        if not isinstance(draws, int | np.integer) or not 2 <= draws <= 8 * _ENTRIES_AT_ONCE // (len(first) * offered):
             raise InputError(
                 f"draws must be a whole number from 2, and few enough for {len(first):,} cases, not {draws!r}"
             )
-        rng, (mean,), (cov,) = np.random.default_rng(seed), self.beliefs.mean, self.beliefs.cov
-        coefficients = rng.multivariate_normal(mean, cov, draws, method="cholesky")
-        utilities = np.moveaxis(self.covariates[first][:, self._used] @ coefficients.T, -1, 0)
-        available = self.available[first][:, self._used]
+        available = self.available[first][:, self.used]
         members: Any = np.bincount(member, self.mass), None if available.all() else available
-        return Population(self.alternatives[self._used], Mixture(Probit(utilities, self._error_cov), *members))  # type: ignore[arg-type]
+        model = self._drawn(first, draws, np.random.default_rng(seed))
+        return Population(self.alternatives[self.used], Mixture(model, *members))
 
-    @cached_property
-    def _used(self) -> np.ndarray:
-        """The alternatives that some case offers, and never fewer than two."""
-        offered = self.available.any(0)
-        return np.sort(np.argsort(~offered, kind="stable")[: max(offered.sum(), 2)])
+    def choices(self) -> np.ndarray:
+        """`[cases, alternatives]`."""
+        return self._each(ChoiceModel.choice_probabilities)
 
-    @property
-    def _error_cov(self) -> Any:
-        return self.beliefs.error_cov[np.ix_(self._used, self._used)]
-
-    @cached_property
-    def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first case of each kind, and each case's kind."""
-        keys = np.column_stack([self.when, self.available, self.covariates.reshape(len(self.cases), -1)])
-        return np.unique(keys.view(f"V{keys[0].nbytes}").ravel(), return_index=True, return_inverse=True)[1:]
-
-    def _ranks(self, top: int | None, points: int | None) -> np.ndarray:
+    def ranks(self, top: int | None, points: int | None) -> np.ndarray:
         """`[cases, alternatives, top]`; by default as many ranks as any case has."""
         top = int(self.available.sum(1).max()) if top is None else top
         if not 1 <= top <= len(self.alternatives):
             raise InputError(f"the number of ranks must be from 1 to {len(self.alternatives)}, not {top}")
-        reached = min(top, len(self._used))
+        reached = min(top, len(self.used))
         ranks = self._each(lambda model, offered: rank_probabilities(model, reached, offered, points=points))
         return np.pad(ranks, ((0, 0), (0, 0), (0, top - reached)))
 
-    def _each(self, function: Callable[[Probit, np.ndarray], Any]) -> np.ndarray:
-        """`[cases, alternatives, ...]` from an array function of a model and its availability.
+    @cached_property
+    def used(self) -> np.ndarray:
+        """The alternatives that some case offers, and never fewer than two."""
+        offered = self.available.any(0)
+        return np.sort(np.argsort(~offered, kind="stable")[: max(offered.sum(), 2)])
 
-        One case's result is linear in the model, so the coefficients' uncertainty can be integrated out first.
-        """
-        (first, kind), beliefs = self._distinct, self.beliefs
-        # Repeating cases rounds the shapes, so that similar tables share their compiled code.
-        size = min(bucket(len(first)), max(_ENTRIES_AT_ONCE // beliefs.cov[0].size, 1))
-        parts = []
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first case of each kind, and each case's kind."""
+        keys = np.column_stack([part.reshape(len(self.cases), -1) for part in (self.available, *self._features())])
+        keys = np.ascontiguousarray(keys)
+        return np.unique(keys.view(f"V{keys[0].nbytes}").ravel(), return_index=True, return_inverse=True)[1:]
+
+    def _batches(self, rows: np.ndarray) -> Iterator[tuple[ChoiceModel, np.ndarray]]:
+        """Models and their rows. Repeating some rounds the shapes, so that similar tables share compiled code."""
+        size = min(bucket(len(rows)), max(_ENTRIES_AT_ONCE // self._entries, 1))
+        for batch in np.resize(rows, (-(-len(rows) // size), size)):
+            yield self._model(batch), batch
+
+    def _each(self, function: Callable[[ChoiceModel, np.ndarray], Any]) -> np.ndarray:
+        """`[cases, alternatives, ...]` from an array function of a model and its availability."""
+        first, kind = self._distinct
         with jax.enable_x64(True):
-            for rows in np.resize(first, (-(-len(first) // size), size)):
-                belief = Forecast(beliefs.mean[self.when[rows]], beliefs.cov[self.when[rows]], self._error_cov)
-                model = belief.choice_model(self.covariates[rows][:, self._used])
-                parts.append(np.asarray(function(model, self.available[rows][:, self._used])))
+            parts = [
+                np.asarray(function(model, self.available[rows][:, self.used])) for model, rows in self._batches(first)
+            ]
         result = np.zeros((*self.available.shape, *parts[0].shape[2:]))
-        result[:, self._used] = np.concatenate(parts)[kind]
+        result[:, self.used] = np.concatenate(parts)[kind]
         return result
 
 
-def _rank_labels(ranks: np.ndarray) -> pd.Index:
-    return pd.RangeIndex(1, ranks.shape[-1] + 1, name="rank")
+@dataclass(frozen=True, eq=False)
+class ProbitScenario(Scenario):
+    """With Gaussian beliefs about the coefficients. One case's results are linear in the model, so they integrate."""
+
+    cases: pd.Index
+    alternatives: pd.Index
+    covariates: np.ndarray  # [cases, alternatives, coefficients]
+    available: np.ndarray
+    mass: np.ndarray
+    beliefs: Forecast  # one for each distinct time
+    when: np.ndarray  # each case's position in `beliefs`
+
+    def log_likelihood(self, sample: Sample) -> float:
+        tiers = sample.tiers[:, self.used]
+        batches: Any = self._batches(np.arange(len(tiers)))
+        with jax.enable_x64(True):
+            parts = [log_probability(model.utilities, model.cov, tiers[rows], True) for model, rows in batches]
+        return float(sample.mass @ np.concatenate(parts)[: len(tiers)])
+
+    def _features(self) -> list[np.ndarray]:
+        return [self.when, self.covariates]
+
+    def _model(self, rows: np.ndarray) -> Probit:
+        belief = Forecast(self.beliefs.mean[self.when[rows]], self.beliefs.cov[self.when[rows]], self._error_cov)
+        return belief.choice_model(self.covariates[rows][:, self.used])
+
+    def _drawn(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> Probit:
+        if len(self.beliefs.mean) > 1:
+            raise InputError(f"the cases have {len(self.beliefs.mean)} different times: give a population one time")
+        coefficients = rng.multivariate_normal(self.beliefs.mean[0], self.beliefs.cov[0], draws, method="cholesky")
+        utilities: Any = np.moveaxis(self.covariates[rows][:, self.used] @ coefficients.T, -1, 0)
+        return Probit(utilities, self._error_cov)
+
+    @property
+    def _entries(self) -> int:
+        return self.beliefs.cov[0].size
+
+    @property
+    def _cost(self) -> int:
+        return 1 if len(self.used) <= EXACT_ALTERNATIVES else SAMPLED_COST
+
+    @property
+    def _error_cov(self) -> Any:
+        return self.beliefs.error_cov[np.ix_(self.used, self.used)]
+
+
+def rank_labels(count: int) -> pd.Index:
+    return pd.RangeIndex(1, count + 1, name="rank")

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -41,3 +42,13 @@ class Sample:
         tiers = np.full(design.available.shape, -1)
         tiers[:, coding.positions(data)] = data.tiers(coding.formula.outcome, ranked)
         return cls(data, coding, design, tiers, ranked, None if cluster is None else data.case_labels(cluster))
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """Each case's count times its weight, with the weights scaled to average 1."""
+        mass = self.data.mass
+        return mass if self.data.weights is None else mass * (self.nobs / mass.sum())
+
+    @property
+    def nobs(self) -> int:
+        return len(self.data.cases) if self.data.counts is None else int(self.data.counts.sum())

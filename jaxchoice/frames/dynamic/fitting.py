@@ -78,5 +78,5 @@ def fit_dynamic(
         raise ConvergenceError(f"learning did not converge in {learned.evaluations} evaluations. {advice}")
     notes = cautions(data, design, learned, learns_errors=not independent_errors, ranked=ranked)
     return DynamicFit(
-        coding, design.names, periods, walk.to_user, observations, learned, data.mass, notes, method, seed
+        coding, ranked, design.names, periods, walk.to_user, observations, learned, data.mass, notes, method, seed
     )

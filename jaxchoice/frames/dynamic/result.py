@@ -1,6 +1,5 @@
 """A fitted dynamic probit, with the user's labels on all that it returns."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,22 +15,22 @@ from jaxchoice.dynamic.learning import Learned
 from jaxchoice.dynamic.results import Filtered
 from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import Coding
-from jaxchoice.frames.collective import Rationed
 from jaxchoice.frames.data import ChoiceData, require_data
 from jaxchoice.frames.dynamic.periods import Periods
 from jaxchoice.frames.dynamic.summary import summarize
-from jaxchoice.frames.predictions import Scenario
+from jaxchoice.frames.predictions import ProbitScenario, Scenario
+from jaxchoice.frames.results import Fit
 from jaxchoice.frames.text import Summary
 from jaxchoice.observations import Observations
 from jaxchoice.posterior.predictive import Forecast
-from jaxchoice.voting.positional import Rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DynamicFit:
+class DynamicFit(Fit):
     """What `fit(..., model="dynamic_probit")` returns. Utilities are scaled so that the errors' variances average 1."""
 
     coding: Coding
+    ranked: bool
     names: list[str]
     periods: Periods
     to_user: np.ndarray  # from the state to the user's coefficients
@@ -126,60 +125,9 @@ class DynamicFit:
             offered.ravel()
         ]
 
-    def predict(self, data: ChoiceData) -> pd.DataFrame:
-        """case × alternative: choice probabilities, over the coefficients' uncertainty. No outcome is needed.
-
-        Times within the fit use the smoothed coefficients, and later ones a forecast. Without times, the last period's.
-        """
-        return self._scenario(data).choice_probabilities()
-
-    def rank_probabilities(
-        self, data: ChoiceData, top: int | None = None, *, points: int | None = None
-    ) -> pd.DataFrame:
-        """(case, alternative) × rank, as in `predict`. An alternative that is not on offer has a row of zeros."""
-        return self._scenario(data).rank_probabilities(top, points)
-
-    def expected_borda(self, data: ChoiceData, m: int | None = None) -> pd.DataFrame:
-        """case × alternative: the expected Borda-m score. By default m is the number of alternatives on offer."""
-        return self._scenario(data).expected_borda(m)
-
     def next_ranks(self) -> pd.DataFrame:
         """alternative × rank: the last period's cases again, one usual gap later, averaged where each is on offer."""
         return self._scenario(None).mean_ranks()
-
-    def vote(
-        self,
-        data: ChoiceData | None = None,
-        rules: Sequence[Rule] | Mapping[str, Rule] | None = None,
-        voters: int | None = None,
-        *,
-        draws: int | None = None,
-        seed: int = 0,
-    ) -> pd.DataFrame:
-        """(rule, alternative) × ["score", "score_sd", "wins", "wins_error"]: voting rules side by side.
-
-        Args:
-            data: the electorate, all at one time; by default the cases of `next_ranks`.
-            rules: those of `compare_rules`.
-            voters: how many are drawn from the electorate, for positional rules. By default they are very many.
-            draws: of the coefficients; by default 32 to 1,024, fewer for larger jobs. `wins_error` is their noise.
-        """
-        return self._scenario(data).population(draws, seed).vote(rules, voters, seed)
-
-    def ration(
-        self,
-        data: ChoiceData | None = None,
-        capacities: Mapping[Any, float] | None = None,
-        top: int | None = None,
-        *,
-        draws: int | None = None,
-        seed: int = 0,
-    ) -> Rationed:
-        """Serve the people of `data` in random order. `capacities` are shares of them, and 0 withdraws an alternative.
-
-        `top` is as in `jaxchoice.ration`, and the rest as in `vote`.
-        """
-        return self._scenario(data).population(draws, seed).ration({} if capacities is None else capacities, top)
 
     def summary(self) -> Summary:
         """The fit as text."""
@@ -231,7 +179,9 @@ class DynamicFit:
             covariates, available = design.covariates @ self.to_user, design.available
             times = self.periods.times[-1:] if data.time is None else self.periods.clock.read(data.time.values)
         distinct, when = np.unique(np.broadcast_to(times, len(cases)), return_inverse=True)
-        return Scenario(cases, self.coding.alternatives, covariates, available, mass, self._beliefs(distinct), when)
+        return ProbitScenario(
+            cases, self.coding.alternatives, covariates, available, mass, self._beliefs(distinct), when
+        )
 
     def _beliefs(self, times: np.ndarray) -> Forecast:
         """The state at any sorted times. Beyond either end, the walk goes on from that end."""
