@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from jaxchoice.errors import InputError
+from jaxchoice.frames import limits
 
 # From a position in a column to words such as "case 7, alternative bus".
 Place = Callable[[int], str]
+# In a table that was wide, `attrs[ORIGINS][variable][row's index]` is the user's column, or None if there was none.
+ORIGINS = "jaxchoice.origins"
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", ".")
@@ -21,6 +24,17 @@ _MEANT_AS_NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*[-+−]?[.,]?\d[\d.,'�
 def quoted(value: Any) -> str:
     """A label as the user wrote it, without NumPy's type names."""
     return repr(str(value)) if isinstance(value, str) else str(value)
+
+
+def label_text(value: Any) -> str:
+    """Text, so that 2, 2.0 and "2" are one label."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _origin(cells: pd.Series, row: int) -> Any:
+    """The user's own name for the column that a cell came from."""
+    columns = cells.attrs.get(ORIGINS, {}).get(cells.name)
+    return cells.name if columns is None else columns[cells.index[row]]
 
 
 def unknown(kind: str, name: Any, known: Iterable[Any]) -> InputError:
@@ -49,13 +63,20 @@ def distinct(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
         values = values.astype(values.categories.dtype)
     blank = np.zeros(len(values), bool) if values.dtype.kind in "biufM" else values.astype(str).str.strip() == ""
     if (empty := np.append(blank, True)[codes]).any():
-        raise InputError(f"column {quoted(cells.name)} is empty for {place(int(empty.argmax()))}")
+        if (name := _origin(cells, row := int(empty.argmax()))) is None and ORIGINS in cells.attrs:
+            raise InputError(
+                f"varying names no column of {quoted(cells.name)} for {place(row)}: name one, or limit the term to"
+                f" the other alternatives with on({cells.name}, ...)"
+            )
+        raise InputError(f"column {quoted(name)} is empty for {place(row)}")
     return codes, values
 
 
-def labels(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
+def labels(cells: pd.Series, place: Place, alternatives: bool = False) -> tuple[np.ndarray, pd.Index]:
     """As `distinct`, in an order that does not depend on the rows', and refusing two spellings of one label."""
     codes, values = distinct(cells, place)
+    if alternatives:
+        limits.require_few_alternatives(len(values), f"column {quoted(cells.name)}")
     text = values.astype(str)
     if (clash := (folded := _folded(values).str.rstrip(".")).duplicated()).any():
         first, second = np.flatnonzero(folded == folded[clash][0])[:2]
@@ -75,11 +96,11 @@ def _folded(values: pd.Index) -> pd.Index:
     return values.astype(str).str.normalize("NFKC").str.strip().str.casefold()
 
 
-def parsed(values: pd.Index) -> np.ndarray:
+def parsed(values: pd.Index | pd.Series) -> np.ndarray:
     """Floats, with NaN for what is neither a number nor a yes or no."""
     if values.dtype.kind in "biuf":
-        return values.to_numpy(float)
-    text = _folded(values).str.replace("−", "-")
+        return values.to_numpy(float, na_value=np.nan)
+    text = _folded(pd.Index(values)).str.replace("−", "-")
     result = pd.to_numeric(text, errors="coerce").to_numpy(float, copy=True)
     result[np.isnan(result)] = text[np.isnan(result)].map(_FLAGS).to_numpy(float)
     return result
@@ -111,18 +132,25 @@ def numbers(cells: pd.Series, place: Place, hint: str = "") -> np.ndarray:
     codes, values = distinct(cells, place)
     result = parsed(values)[codes]
     if (faulty := ~np.isfinite(result)).any():
-        value = values[codes[faulty.argmax()]]
+        value = values[codes[row := int(faulty.argmax())]]
         if "," in str(value) and _MEANT_AS_NUMBER.fullmatch(str(value)):
             hint = "; if commas mark decimals, pass --decimal , (decimal=',' in Python), or else remove them"
         raise InputError(
-            f"column {quoted(cells.name)} has {quoted(value)} for {place(int(faulty.argmax()))},"
+            f"column {quoted(_origin(cells, row))} has {quoted(value)} for {place(row)},"
             f" which is not a finite number{hint}"
         )
     return result
+
+
+def flags(cells: pd.Series, place: Place, advice: str = "") -> np.ndarray:
+    values = numbers(cells, place)
+    require((values == 0) | (values == 1), cells, place, f"it must be 0 or 1{advice}")
+    return values == 1
 
 
 def require(holds: np.ndarray, cells: pd.Series, place: Place, wanted: str) -> None:
     """Raise for the first cell where `holds` is false."""
     if not holds.all():
         row = int(holds.argmin())
-        raise InputError(f"column {quoted(cells.name)} has {quoted(cells.iloc[row])} for {place(row)}, but {wanted}")
+        name, value = quoted(_origin(cells, row)), quoted(cells.iloc[row])
+        raise InputError(f"column {name} has {value} for {place(row)}, but {wanted}")
