@@ -1,9 +1,16 @@
+import os
 from pathlib import Path
 
 import jax
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
+
+# The tests' time is nearly all compilation. These flags more than halve it, and the code runs about as fast.
+XLA_FLAGS = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=2"]
+if jax.__version_info__ < (0, 11):
+    XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(XLA_FLAGS))
 
 jax.config.update("jax_enable_x64", True)
 matplotlib.use("agg")
@@ -15,8 +22,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
-    """The command line would otherwise fill the user's own cache."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    """One for the whole run, shared by its workers. The command line would otherwise fill the user's own."""
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 @pytest.fixture(scope="session")
