@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -55,6 +55,13 @@ class Design(NamedTuple):
         """Each coefficient's position in `terms`."""
         return np.repeat(np.arange(len(self.terms)), [len(term.names) for term in self.terms])
 
+    def named(self, name: str) -> np.ndarray:
+        """Flags for one coefficient, or for all of a term's."""
+        terms = np.array([term.term.label for term in self.terms], object)[self.term_of]
+        if not (flags := (terms == name) | (np.array(self.names, object) == name)).any():
+            raise cells.unknown("term or coefficient", name, [*terms, *self.names])
+        return flags
+
 
 @dataclass(frozen=True, eq=False)
 class Coding:
@@ -82,6 +89,15 @@ class Coding:
         position = 0 if base is None else position_of(base, data.alternatives)
         return cls(formula, data.alternatives, position, levels)
 
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the coefficients."""
+        return [name for names, _ in self._layouts for name in names]
+
+    @cached_property
+    def _layouts(self) -> list[tuple[list[str], list[int]]]:
+        return [self._layout(term) for term in self.formula.terms]
+
     def positions(self, data: ChoiceData) -> np.ndarray:
         """Where each of the alternatives of `data` stands among the fitted ones."""
         return np.array([position_of(name, self.alternatives, "fitted ") for name in data.alternatives])
@@ -95,7 +111,7 @@ class Coding:
             spread[data.case_of, positions[data.alternative_of]] = values
             return spread
 
-        layouts = [self._layout(term) for term in self.formula.terms]
+        layouts = self._layouts
         if (size := sum(len(names) for names, _ in layouts)) > MOST_COEFFICIENTS:
             widest = max(zip(self.formula.terms, layouts, strict=True), key=lambda pair: len(pair[1][0]))[0]
             raise InputError(

@@ -18,6 +18,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log1p": np.log1p,
     "sqrt": np.sqrt,
 }
+_COMPARISONS: dict[type, Callable[..., Any]] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -26,12 +34,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
-    ast.Eq: np.equal,
-    ast.NotEq: np.not_equal,
+    **_COMPARISONS,
 }
 
 # A number, a column's name, or a function followed by its arguments.
@@ -80,12 +83,19 @@ class Factor:
 
     @property
     def columns(self) -> list[str]:
-        def names(expression: Expression) -> list[str]:
-            if isinstance(expression, tuple):
-                return [name for argument in expression[1:] for name in names(argument)]
-            return [expression] if isinstance(expression, str) else []
+        return _columns(self.expression)
 
-        return names(self.expression)
+    def compares(self, column: str) -> bool:
+        """Whether `column` enters a comparison."""
+
+        def within(expression: Expression) -> bool:
+            if not isinstance(expression, tuple):
+                return False
+            if expression[0] in _COMPARISONS.values():
+                return column in _columns(expression)
+            return any(map(within, expression[1:]))
+
+        return within(self.expression)
 
     def evaluate(self, read: Callable[[str], np.ndarray]) -> Any:
         """The value, given a way to `read` a column as numbers. It may hold NaN or infinity."""
@@ -99,6 +109,12 @@ class Factor:
 
         with np.errstate(all="ignore"):
             return value(self.expression)
+
+
+def _columns(expression: Expression) -> list[str]:
+    if isinstance(expression, tuple):
+        return [name for argument in expression[1:] for name in _columns(argument)]
+    return [expression] if isinstance(expression, str) else []
 
 
 def _label(node: ast.expr) -> str:

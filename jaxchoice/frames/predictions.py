@@ -16,7 +16,7 @@ from jaxchoice.frames.sample import Sample
 from jaxchoice.models.base import ChoiceModel
 from jaxchoice.models.mixture import Mixture
 from jaxchoice.models.probit import EXACT_ALTERNATIVES, Probit
-from jaxchoice.numerics.arrays import bucket
+from jaxchoice.numerics.arrays import bucket, checked_count
 from jaxchoice.observations.probability import log_probability
 from jaxchoice.posterior.predictive import Forecast
 from jaxchoice.ranks.distribution import rank_probabilities
@@ -102,11 +102,15 @@ class Scenario(ABC):
         """`[cases, alternatives]`."""
         return self._each(ChoiceModel.choice_probabilities)
 
+    def depth(self, top: int | None) -> int:
+        """By default as many ranks as any case has."""
+        if top is None:
+            return int(self.available.sum(1).max())
+        return checked_count("the number of ranks", top, len(self.alternatives))
+
     def ranks(self, top: int | None, points: int | None) -> np.ndarray:
-        """`[cases, alternatives, top]`; by default as many ranks as any case has."""
-        top = int(self.available.sum(1).max()) if top is None else top
-        if not 1 <= top <= len(self.alternatives):
-            raise InputError(f"the number of ranks must be from 1 to {len(self.alternatives)}, not {top}")
+        """`[cases, alternatives, top]`."""
+        top = self.depth(top)
         reached = min(top, len(self.used))
         ranks = self._each(lambda model, offered: rank_probabilities(model, reached, offered, points=points))
         return np.pad(ranks, ((0, 0), (0, 0), (0, top - reached)))

@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 
 from jaxchoice.errors import InputError
+from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.coding import Coding, Design
 from jaxchoice.frames.data import ChoiceData, require_data
 from jaxchoice.frames.formula import Formula
+from jaxchoice.numerics.orthant import MOST_DIMENSIONS
+
+MOST_CORRELATED_ALTERNATIVES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +56,15 @@ class Sample:
     @property
     def nobs(self) -> int:
         return len(self.data.cases) if self.data.counts is None else int(self.data.counts.sum())
+
+    def require_probit_size(self, independent_errors: bool) -> None:
+        if (offered := self.design.available.sum(1)).max() > MOST_DIMENSIONS + 1:
+            case = quoted(self.data.cases[offered.argmax()])
+            raise InputError(
+                f"case {case} offers {offered.max()} alternatives; a probit takes up to {MOST_DIMENSIONS + 1}"
+            )
+        if (n := len(self.coding.alternatives)) > MOST_CORRELATED_ALTERNATIVES and not independent_errors:
+            raise InputError(
+                f"an error covariance is learned for up to {MOST_CORRELATED_ALTERNATIVES} alternatives, not {n}:"
+                " pass --independent-errors (independent_errors=True in Python)"
+            )

@@ -12,8 +12,10 @@ import numpy as np
 from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import CodedTerm, Design
 from jaxchoice.frames.formula import Part
+from jaxchoice.frames.identification import require_distinct, require_variation
 from jaxchoice.numerics.differences import contrast_basis
 
+PRIOR_SD = 2.5  # of a standard coefficient, where the errors' is 1
 _OUTLIER = 15  # in median absolute deviations
 
 
@@ -72,15 +74,15 @@ def _moments(design: Design, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Only differences within a case bear on a choice.
     rows -= (covariates.sum(1) / available.sum(1, keepdims=True))[case]
     rows *= root_share[case, None]
-    if (flat := np.linalg.norm(rows, axis=0) <= 1e-12 * magnitude).any():
-        raise _no_variation(design, int(flat.argmax()), beside_constants=False)
+    require_variation(design, np.linalg.norm(rows, axis=0) <= 1e-12 * magnitude, beside_constants=False)
     centring = np.zeros((p, p))
     if not design.terms[0].term.factors:
         k = len(design.terms[0].names)
         centring[:k, k:] = np.linalg.lstsq(rows[:, :k].T @ rows[:, :k], rows[:, :k].T @ rows[:, k:])[0]
         rows[:, k:] -= rows[:, :k] @ centring[:k, k:]
     gram = rows.T @ rows
-    _require_identified(design, gram, magnitude)
+    require_variation(design, np.sqrt(gram.diagonal()) <= 1e-12 * magnitude, beside_constants=True)
+    require_distinct(np.array(design.names), gram)
     return gram, centring
 
 
@@ -106,26 +108,3 @@ def _spread_whitening(term: CodedTerm, available: np.ndarray, mass: np.ndarray, 
         for owner, place in zip(term.owners, places, strict=True)
     ]
     return np.sum(parts, 0)
-
-
-def _no_variation(design: Design, index: int, beside_constants: bool) -> InputError:
-    name, term = design.names[index], design.terms[design.term_of[index]].term
-    if beside_constants:
-        cause = "is the same in every case, so the constants already hold it"
-    elif term.part is Part.GENERIC:
-        cause = f"is the same for all alternatives of a case; put it in the second part: 'outcome ~ ... | {term.label}'"
-    elif term.factors:
-        cause = f"is zero wherever it applies; limit the term to other alternatives with on({term.label}, ...)"
-    else:
-        cause = "belongs to an alternative that never meets another"
-    return InputError(f"the data cannot identify {name}: it {cause}")
-
-
-def _require_identified(design: Design, gram: np.ndarray, magnitude: np.ndarray) -> None:
-    spread = np.sqrt(np.diag(gram))
-    if (flat := spread <= 1e-12 * magnitude).any():
-        raise _no_variation(design, int(flat.argmax()), beside_constants=True)
-    eigenvalues, vectors = np.linalg.eigh(gram / np.outer(spread, spread))
-    if (lost := eigenvalues < 1e-10).any():
-        involved = np.array(design.names)[np.linalg.norm(vectors[:, lost], axis=1) > 1e-3]
-        raise InputError(f"the data cannot tell these coefficients apart, so drop a term: {', '.join(involved)}")

@@ -38,15 +38,25 @@ class _Nesting(Component):
         """NaN for scales that an eager call would have refused."""
         return jnp.where(((self.scales > 0) & (self.scales <= 1)).all(), 1, jnp.nan)
 
-    def choice_kernel(self, available: Array) -> Array:
+    def _scaled(self, available: Array) -> tuple[Array, Array]:
+        """`[n, nests]` logs of the nests' terms, and which of them are present."""
         log_allocation, belongs = self.memberships()
-        present = belongs & available[:, None]
         # Dividing by a small scale would magnify the rounding of a large common level.
         level = jax.lax.stop_gradient(masked_softmax(self.utilities, available)[1])
-        within, inclusive = masked_softmax(
-            ((self.utilities - level)[:, None] + log_allocation) / self.scales, present, 0
-        )
+        return ((self.utilities - level)[:, None] + log_allocation) / self.scales, belongs & available[:, None]
+
+    def choice_kernel(self, available: Array) -> Array:
+        terms, present = self._scaled(available)
+        within, inclusive = masked_softmax(terms, present, 0)
         return dot(within, masked_softmax(self.scales * inclusive, present.any(0))[0]) * self.spoiler()
+
+    def log_choice_kernel(self, available: Array, chosen: Array) -> Array:
+        """The log probability of the alternative flagged as `chosen`, however small; zero if none is."""
+        terms, present = self._scaled(available)
+        inclusive, own = masked_softmax(terms, present, 0)[1], present & chosen[:, None]
+        values = self.scales * inclusive
+        routes = jnp.where(own, terms, 0).sum(0) - inclusive + values - masked_softmax(values, present.any(0))[1]
+        return masked_softmax(routes, own.any(0))[1]
 
     def noise_kernel(self, key: Array) -> Array:
         """Each nest adds the scaled log of a positive stable variable, drawn by Kanter's (1975) representation."""

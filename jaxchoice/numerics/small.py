@@ -9,6 +9,8 @@ from jax import Array
 
 from jaxchoice.numerics.arrays import dot
 
+UNROLLED = 8
+
 
 def merge_batch(tree: Any) -> Any:
     """From `[K, ..., B]` to `[..., K * B]`."""
@@ -49,6 +51,11 @@ def inner(x: Array, y: Array) -> Array:
 def total(x: Array) -> Array:
     """The sum over the first axis, as a product: XLA's CPU reductions would run what feeds them unvectorised."""
     return dot(jnp.ones((1, len(x)), x.dtype), x.reshape(len(x), -1)).reshape(x.shape[1:])
+
+
+def added(x: Array) -> Array:
+    """`total`, written out for a short axis so that it fuses with its neighbours."""
+    return reduce(jnp.add, x) if len(x) <= UNROLLED else total(x)
 
 
 def outer(x: Array, y: Array) -> Array:

@@ -1,0 +1,53 @@
+"""The estimates' covariance, from the Hessian or from a sandwich around it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxchoice.estimation.search import scaled_eigen
+
+# A direction is flat if it keeps less than this share of its parameters' own curvature once the others adjust.
+_FLAT = 1e-5
+
+
+def flat_parameters(curvature: np.ndarray, free: np.ndarray, n_coefficients: int) -> np.ndarray:
+    """Flags for the `free` parameters of the model's shape that move along a direction without curvature."""
+    is_shape = np.arange(len(free)) >= n_coefficients
+    shape, coefficients, flat = free & is_shape, free & ~is_shape, np.zeros(len(free), bool)
+    if shape.any():
+        scale = np.sqrt(np.abs(curvature.diagonal()[shape]))
+        # A curvature this small is the rounding of a difference.
+        scale[scale < 1e-4] = 1
+        coupling = curvature[shape][:, coefficients]
+        left = (
+            curvature[shape][:, shape]
+            - coupling @ inverse(curvature, coefficients)[coefficients][:, coefficients] @ coupling.T
+        )
+        values, vectors = np.linalg.eigh(left / scale / scale[:, None])
+        flat[shape] = np.linalg.norm(vectors[:, values < _FLAT], axis=1) > 0.05
+    return flat
+
+
+def inverse(curvature: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Of the `free` rows and columns, with zeros for the others."""
+    (values, directions), result = scaled_eigen(curvature[free][:, free]), np.zeros_like(curvature)
+    result[np.ix_(free, free)] = directions / values @ directions.T
+    return result
+
+
+class Units(NamedTuple):
+    """The independent units of a likelihood."""
+
+    counts: np.ndarray
+    weights: np.ndarray
+    clusters: np.ndarray | None  # numbered from 0
+
+
+def sandwich(bread: np.ndarray, scores: np.ndarray, units: Units) -> np.ndarray:
+    """Copies of a unit count as independent, unless it lies in a cluster. G clusters bring the factor G / (G - 1)."""
+    influence = units.weights[:, None] * scores @ bread
+    if units.clusters is None:
+        return influence.T * units.counts @ influence
+    sums = np.column_stack([np.bincount(units.clusters, units.counts * column) for column in influence.T])
+    count = np.count_nonzero(np.bincount(units.clusters, units.counts * units.weights))
+    return sums.T @ sums * (count / (count - 1))

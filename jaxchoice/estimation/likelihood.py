@@ -1,0 +1,148 @@
+"""What the search needs of a model, and the likelihood of independent cases."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxchoice.estimation.cases import Cases, People, device_blocks
+from jaxchoice.estimation.covariates import Covariates
+from jaxchoice.estimation.search import Bounds, Evaluation, Objective, Optimum, maximize
+from jaxchoice.models.base import ChoiceModel
+from jaxchoice.numerics.arrays import dot, einsum
+
+TOLERANCE = 1e-10  # in log likelihood
+
+# Adds a penalty to a likelihood, and reports progress.
+Wrapper = Callable[[Objective], Objective]
+
+
+class Likelihood(ABC):
+    """A sum over independent units, in the coefficients followed by the model's own parameters."""
+
+    draws: int | None = None  # for each unit, if it is simulated
+
+    @abstractmethod
+    def evaluate(self, point: np.ndarray) -> Evaluation: ...
+
+    @abstractmethod
+    def scores(self, point: np.ndarray) -> np.ndarray:
+        """`[units, parameters]`: the gradient of one copy of each unit."""
+
+    def value(self, point: np.ndarray) -> float:
+        """As accurately as a fit would give it."""
+        return self.evaluate(point).value
+
+    def maximized(self, start: np.ndarray, bounds: Bounds, wrapped: Wrapper) -> Optimum:
+        return maximize(wrapped(self.evaluate), start, bounds, TOLERANCE, hessian="differences", noise=1e-6)
+
+    def simulation_error(self, point: np.ndarray) -> float:
+        """Of the value at the point that was last maximised."""
+        return 0.0
+
+
+class Family(ABC):
+    """A kind of model. Its parameters are the coefficients, followed by those of its shape."""
+
+    # The size of its coefficients, where a logit's is 1.
+    scale: ClassVar[float] = 1.0
+
+    @abstractmethod
+    def likelihood(self, cases: Cases, people: People | None) -> Likelihood:
+        """Its units are the `people` if the model ties their cases together, and otherwise the cases."""
+
+    @abstractmethod
+    def choice_model(self, covariates: Covariates, parameters: np.ndarray, used: np.ndarray) -> ChoiceModel:
+        """A batch `[..., cases]` for reported `parameters [..., k]`. `covariates` cover the `used` alternatives."""
+
+    @property
+    def shape_bounds(self) -> Bounds:
+        return Bounds(np.zeros(0), np.zeros(0))
+
+    def is_sampled(self, n: int) -> bool:
+        """Whether predictions for `n` alternatives come from a costly integration that is not quite smooth."""
+        return False
+
+    def start(self, logit: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """From the logit's coefficients, and for each the size at which it would matter."""
+        return logit
+
+    def typical(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The logit coefficients that these stand for, and their slopes."""
+        return coefficients / self.scale, np.full(len(coefficients), 1 / self.scale)
+
+    def reported(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The parameters as users see them, and their Jacobian."""
+        return point, np.eye(len(point))
+
+    def searched(self, parameters: np.ndarray) -> np.ndarray:
+        """The inverse of `reported`."""
+        return parameters
+
+
+class CaseTerms(NamedTuple):
+    """Log probabilities and their derivatives, with the cases last."""
+
+    values: Array
+    by_utility: Array
+    by_shape: Array
+
+
+# (utilities [alternatives, cases], the shape's parameters, what was observed) -> their terms. It must be hashable.
+CaseKernel = Callable[[Array, Array, Any], CaseTerms]
+
+
+class BlockLikelihood(Likelihood):
+    """Of cases that lie in blocks. `_block` gives a block's value, gradient and curvature as one vector, and scores."""
+
+    def __init__(self, cases: Cases, observe: Callable[[np.ndarray], tuple[Any, int]]) -> None:
+        self.cases, self._kind = cases.merged()
+        observed, cost = observe(self.cases.tiers)
+        values, index = self.cases.covariates
+        self._index = jax.device_put(index)
+        self._blocks = device_blocks((values, observed), self.cases.mass, cost)
+
+    @abstractmethod
+    def _block(self, point: np.ndarray, covariates: Covariates, observed: Any, mass: Array) -> tuple[Array, Array]: ...
+
+    def _each_block(self, point: np.ndarray, part: int) -> list[Array]:
+        return [
+            self._block(point, Covariates(values, self._index), observed, mass)[part]
+            for (values, observed), mass in self._blocks
+        ]
+
+    def evaluate(self, point: np.ndarray) -> Evaluation:
+        total, size = np.sum([np.asarray(block) for block in self._each_block(point, 0)], 0), len(point)
+        return Evaluation(float(total[0]), total[1 : size + 1], total[size + 1 :].reshape(size, size))
+
+    def scores(self, point: np.ndarray) -> np.ndarray:
+        return np.concatenate(self._each_block(point, 1), 1).T[self._kind]
+
+
+def packed(values: Array, scores: Array, curvature: Array, mass: Array) -> tuple[Array, Array]:
+    return jnp.concatenate([dot(values, mass)[None], dot(scores, mass), curvature.ravel()]), scores
+
+
+class KernelLikelihood(BlockLikelihood):
+    """For any `CaseKernel`. Its curvature is the scores' outer product."""
+
+    def __init__(self, cases: Cases, observe: Callable[[np.ndarray], tuple[Any, int]], kernel: CaseKernel) -> None:
+        super().__init__(cases, observe)
+        self._kernel, self._size = kernel, int(cases.covariates.index.max()) + 1
+
+    def _block(self, point: np.ndarray, covariates: Covariates, observed: Any, mass: Array) -> tuple[Array, Array]:
+        return _kernel_block(point, covariates, observed, mass, self._kernel, self._size)
+
+
+@partial(jax.jit, static_argnames=("kernel", "size"))
+def _kernel_block(
+    point: Array, covariates: Covariates, observed: Any, mass: Array, kernel: CaseKernel, size: int
+) -> tuple[Array, Array]:
+    terms = kernel(covariates.utilities(point[:size]), point[size:], observed)
+    scores = jnp.concatenate([covariates.transposed(terms.by_utility, size), terms.by_shape])
+    return packed(terms.values, scores, einsum("ac,bc->ab", scores * mass, scores), mass)

@@ -1,0 +1,163 @@
+"""Newton's method within bounds, judged by the gradient. No step depends on the parameters' units.
+
+Most likelihoods have no cheap Hessian, and compiling one takes longer than a whole fit. They search with the scores'
+outer product and then BFGS, and are judged by a Hessian from differences of their exact gradient.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_STEPS, _MOST_TRIALS = 400, 25
+_DIFFERENCE = 1e-5  # in standard errors
+_SADDLE = -1e-3  # an eigenvalue of the curvature, scaled to a unit diagonal
+
+
+class Evaluation(NamedTuple):
+    value: float
+    gradient: np.ndarray
+    curvature: np.ndarray  # minus the Hessian, or a positive stand-in for it
+
+
+Objective = Callable[[np.ndarray], Evaluation]
+
+
+class Bounds(NamedTuple):
+    """A fixed parameter has equal bounds."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def inside(self, point: np.ndarray) -> np.ndarray:
+        return (point > self.lower) & (point < self.upper)
+
+    def blocked(self, point: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return ((point <= self.lower) & (direction <= 0)) | ((point >= self.upper) & (direction >= 0))
+
+
+class Optimum(NamedTuple):
+    point: np.ndarray
+    evaluation: Evaluation
+    step: np.ndarray  # that Newton's method would take next
+    converged: bool
+
+
+def scaled_eigen(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues at a unit diagonal, and directions in which `curvature` has those values."""
+    scale = np.sqrt(np.abs(curvature.diagonal()))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(curvature / scale / scale[:, None])
+    return values, vectors / scale[:, None]
+
+
+def _newton_step(point: np.ndarray, at: Evaluation, bounds: Bounds) -> tuple[np.ndarray, np.ndarray | None]:
+    """The step of the parameters that no bound holds back, and a direction that curves upwards, if there is one."""
+    moving = ~bounds.blocked(point, at.gradient)
+    while True:
+        values, reduced = scaled_eigen(at.curvature[moving][:, moving])
+        directions = np.zeros((len(point), len(values)))
+        directions[moving] = reduced
+        step = directions @ (at.gradient @ directions / np.maximum(np.abs(values), 1e-14))
+        if not (held := moving & bounds.blocked(point, step)).any():
+            return step, directions[:, 0] if values.min(initial=0) < _SADDLE else None
+        moving &= ~held
+
+
+def _line_search(
+    objective: Objective, point: np.ndarray, at: Evaluation, step: np.ndarray, bounds: Bounds, noise: float
+) -> tuple[np.ndarray, Evaluation] | None:
+    edge, slope = np.where(step > 0, bounds.upper, bounds.lower), at.gradient @ step
+    room = np.divide(edge - point, step, out=np.full(len(step), np.inf), where=step != 0)
+    length = min(room.min(), 1.0)
+    for _ in range(_MOST_TRIALS if length > 0 else 0):
+        trial = np.where(room <= length, edge, point + length * step)
+        there = objective(trial)
+        rise = there.value - at.value
+        if not np.isfinite(rise + there.curvature.sum()):
+            length /= 10
+            continue
+        # Near the top, noise hides the rise in the value, but the slope still shows it (Hager and Zhang 2005).
+        hidden = rise >= -noise - 1e-13 * abs(at.value) and there.gradient @ step >= -0.9 * slope
+        if rise > 1e-4 * length * slope or hidden:
+            return trial, there
+        peak = slope * length / (2 * (slope * length - rise))
+        length *= min(max(peak, 0.05), 0.6)
+    return None
+
+
+def _bfgs(curvature: np.ndarray, move: np.ndarray, drop: np.ndarray) -> np.ndarray:
+    """With Powell's damping, which keeps the curvature positive."""
+    expected = curvature @ move
+    if (assumed := move @ expected) <= 0:
+        return curvature
+    if (found := move @ drop) < 0.2 * assumed:
+        drop = expected + (drop - expected) * 0.8 * assumed / (assumed - found)
+    return curvature + np.outer(drop, drop) / (move @ drop) - np.outer(expected, expected) / assumed
+
+
+def _differenced(objective: Objective, point: np.ndarray, at: Evaluation, bounds: Bounds) -> Evaluation:
+    """`at` with minus the Hessian of the parameters that are not fixed."""
+    curvature, information = np.zeros_like(at.curvature), np.abs(at.curvature.diagonal())
+    for k in np.flatnonzero(bounds.lower < bounds.upper):
+        # A parameter that hardly matters would otherwise be sent far away.
+        size = _DIFFERENCE / np.sqrt(max(information[k], 1e-4 / (1 + point[k] ** 2)))
+        moved = point.copy()
+        moved[k] += size if point[k] + size <= bounds.upper[k] else -size
+        curvature[k] = (at.gradient - objective(moved).gradient) / (moved[k] - point[k])
+    return at._replace(curvature=(curvature + curvature.T) / 2)
+
+
+def _regularised(at: Evaluation) -> Evaluation:
+    """Few units leave an outer product singular."""
+    return at._replace(curvature=at.curvature + 1e-6 * np.diag(at.curvature.diagonal()))
+
+
+def maximize(
+    objective: Objective,
+    start: np.ndarray,
+    bounds: Bounds,
+    tolerance: float,
+    *,
+    hessian: str,
+    noise: float = 0.0,
+    first: Evaluation | None = None,
+) -> Optimum:
+    """Climb until a Newton step would gain less than `tolerance`.
+
+    Args:
+        hessian: "exact" if the objective gives it, "differences" to judge by those, or "never" for a rough search.
+        noise: how far the value may be from the integral of the gradient.
+        first: the objective at `start`, if known.
+    """
+    exact = hessian == "exact"
+    point, at = start, objective(start) if first is None else first
+    if not np.isfinite(at.value + at.curvature.sum()):
+        return Optimum(point, at, 0 * point, False)
+    at = at if exact else _regularised(at)
+    # What the search has gained since the curvature was the Hessian, and whether it ever was.
+    staleness, measured = 0.0 if exact else np.inf, exact
+    for _ in range(_MOST_STEPS):
+        step, upwards = _newton_step(point, at, bounds)
+        gain, fresh = at.gradient @ step / 2, staleness <= 100 * tolerance
+        if gain <= tolerance and ((fresh and upwards is None) or hessian == "never"):
+            return Optimum(point, at, step, True)
+        if gain <= tolerance and fresh and upwards is not None:
+            step, gain = upwards * (1 if at.gradient @ upwards >= 0 else -1), np.inf
+        found = _line_search(objective, point, at, step, bounds, noise) if gain > tolerance else None
+        if found is None:
+            if staleness == 0 or hessian == "never":
+                break
+            at, staleness, measured = _differenced(objective, point, at, bounds), 0.0, True
+            continue
+        moved, there = found
+        if not exact:
+            staleness += gain
+            if staleness <= 100 * tolerance:
+                there = there._replace(curvature=at.curvature)
+            elif gain == np.inf or (there.value - at.value > 2 and not measured):
+                there = _regularised(there)
+            else:
+                there = there._replace(curvature=_bfgs(at.curvature, moved - point, at.gradient - there.gradient))
+        point, at = moved, there
+    return Optimum(point, at, step, False)

@@ -1,0 +1,83 @@
+"""The logit that comes before every static fit. It finds what the data cannot identify, and gives the start."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxchoice.errors import InputError
+from jaxchoice.estimation.cases import Cases
+from jaxchoice.estimation.likelihood import TOLERANCE
+from jaxchoice.estimation.logit import LogitFamily, UntiedLogit
+from jaxchoice.estimation.search import Bounds, Evaluation, Optimum, maximize
+from jaxchoice.estimation.separation import separating
+from jaxchoice.frames.cells import quoted
+from jaxchoice.frames.formula import Part
+from jaxchoice.frames.identification import require_distinct, require_variation
+from jaxchoice.frames.sample import Sample
+from jaxchoice.frames.static.constraints import penalized
+
+_REMEDY = "pass penalty=1.0 (--penalty 1), a weak prior that keeps it finite"
+
+
+class Pilot(NamedTuple):
+    likelihood: UntiedLogit
+    optimum: Optimum
+    precision: np.ndarray  # of the penalty
+    spread: np.ndarray  # the size at which each coefficient spreads the utilities by about 1
+
+
+def fit_pilot(sample: Sample, cases: Cases, fixed: np.ndarray, start: np.ndarray, penalty: float) -> Pilot:
+    """`fixed` and `start` hold NaN where the user gave nothing."""
+    likelihood, free, zero = UntiedLogit(cases), np.isnan(fixed), np.zeros(len(fixed))
+    at_zero = likelihood.evaluate(zero)
+    information = at_zero.curvature / sample.nobs
+    _require_identified(sample, cases, information, free)
+    precision = penalty * information * np.outer(free, free)
+
+    def objective(point: np.ndarray) -> Evaluation:
+        return penalized(likelihood.evaluate(point), point, precision, LogitFamily())
+
+    point = np.where(free, np.nan_to_num(start), fixed)
+    bounds = Bounds(np.where(free, -np.inf, fixed), np.where(free, np.inf, fixed))
+    first = None if point.any() or penalty else at_zero
+    optimum = maximize(objective, point, bounds, TOLERANCE, hessian="exact", first=first)
+    if not penalty and (runaway := separating(likelihood.cases, optimum, at_zero.curvature, free)).any():
+        raise _separation(sample, runaway)
+    return Pilot(likelihood, optimum, precision, 1 / np.sqrt(np.maximum(information.diagonal(), 1e-200)))
+
+
+def _require_identified(sample: Sample, cases: Cases, information: np.ndarray, free: np.ndarray) -> None:
+    design, (values, index) = sample.design, cases.covariates
+    if not np.isfinite(information).all():
+        name = design.names[np.isfinite(information.diagonal()).argmin()]
+        raise InputError(f"{name} has values too large to square: rescale it")
+    written = np.concatenate([np.abs(term.values).max(initial=0).repeat(len(term.names)) for term in design.terms])
+    centred = np.zeros(len(free) + 1)
+    np.maximum.at(centred, index, np.abs(values).max(-1))
+    vanished = centred[:-1] <= 1e-12 * written
+    flat = free & (vanished | (information.diagonal() <= 1e-14 * centred[:-1] ** 2))
+    if flat.any():
+        term = design.terms[design.term_of[flat.argmax()]]
+        own = term.spread(design.available)[..., term.names.index(design.names[flat.argmax()])]
+        require_variation(design, flat, term.term.part is not Part.GENERIC and vanished[flat.argmax()] and own.any())
+    require_distinct(np.array(design.names)[free], information[free][:, free])
+
+
+def _separation(sample: Sample, runaway: np.ndarray) -> InputError:
+    tiers = sample.tiers[sample.mass > 0]
+    best = np.where(tiers < 0, tiers.max(), tiers).min(1, keepdims=True)
+    wins, loses = ((tiers >= 0) & (tiers < tiers.max(1, keepdims=True))).any(0), (tiers > best).any(0)
+    extremes = {
+        "always ranked last" if sample.ranked else "never chosen": loses & ~wins,
+        "always ranked first" if sample.ranked else "always chosen": wins & ~loses,
+    }
+    for fate, flagged in extremes.items():
+        if flagged.any() and sample.coding.formula.has_constants:
+            return InputError(
+                f"{quoted(sample.coding.alternatives[flagged.argmax()])} is {fate} where it is on offer, so its"
+                f" constant has no finite estimate: leave it out, or {_REMEDY}"
+            )
+    return InputError(
+        f"some outcomes are predicted perfectly by {', '.join(np.array(sample.design.names)[runaway])} (separation),"
+        f" so the estimate is not finite: drop the term, or {_REMEDY}"
+    )

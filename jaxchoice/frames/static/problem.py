@@ -1,0 +1,100 @@
+"""From a coded table to the arrays of a likelihood."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxchoice.errors import InputError
+from jaxchoice.estimation.cases import Cases, People
+from jaxchoice.estimation.covariance import Units
+from jaxchoice.estimation.covariates import Covariates
+from jaxchoice.estimation.likelihood import Family
+from jaxchoice.estimation.mixed import MixedFamily
+from jaxchoice.estimation.nested import NestedFamily
+from jaxchoice.frames.cells import quoted
+from jaxchoice.frames.coding import Design
+from jaxchoice.frames.formula import Part
+from jaxchoice.frames.sample import Sample
+
+
+def covariates_of(design: Design) -> Covariates:
+    """Generic covariates are measured from each case's first alternative, so that a large common level cancels."""
+    available, offset, values, index = design.available.T, 0, [], []
+    first = design.available.argmax(1)
+    for coded in design.terms:
+        count = coded.values.shape[-1]
+        columns = coded.values.T[:, None] if coded.term.part is Part.PERSON else coded.values.T
+        if coded.term.part is Part.GENERIC:
+            columns = columns - coded.values[np.arange(len(first)), first].T[:, None]
+            slots = np.repeat(offset + np.arange(count)[:, None], len(available), 1)
+        else:
+            slots = np.full((count, len(available)), -1)
+            slots[:, coded.owners] = offset + np.arange(len(coded.names)).reshape(count, -1)
+        values.append(np.multiply(columns, available & (slots >= 0)[..., None], order="C"))
+        index.append(slots)
+        offset += len(coded.names)
+    return Covariates(np.concatenate(values), np.concatenate(index))
+
+
+def cases_of(sample: Sample, family: Family) -> Cases:
+    tiers = np.ascontiguousarray(sample.tiers.T)
+    if isinstance(family, NestedFamily) and (deep := ((tiers >= 0) & (tiers < tiers.max(0))).sum(0) > 1).any():
+        raise InputError(
+            f"case {quoted(sample.data.cases[deep.argmax()])} says more than which is best, and under a nested logit a"
+            " ranking is no product of best choices: keep only first choices, or use model 'mixed' or 'probit'"
+        )
+    return Cases(covariates_of(sample.design), tiers, sample.mass)
+
+
+def centre(covariates: Covariates, sample: Sample, kept: np.ndarray) -> np.ndarray:
+    """Take each alternative's mean out of the person and alternative-specific covariates, in place.
+
+    A column far from its origin would otherwise be all but collinear with the constants. Returns the matrix that
+    turns the new coefficients into the user's. The coefficients flagged as `kept` must mean the same in both.
+    """
+    (values, index), design, base = covariates, sample.design, sample.coding.base
+    to_user, constants = np.eye(len(kept)), index[0, index[0] >= 0]
+    if sample.coding.formula.has_constants and not kept[constants].any():
+        available = design.available.T
+        for column, slots in zip(values[1:], index[1:], strict=True):
+            used = slots[slots >= 0]
+            if design.terms[design.term_of[used[0]]].term.part is Part.GENERIC:
+                continue
+            means = column.sum(1) / available.sum(1) * ~kept[slots]
+            column -= means[:, None] * available
+            shifts = means[:, None] * (slots[:, None] == np.arange(len(kept)))
+            to_user[constants] -= np.delete(shifts - shifts[base], base, 0)
+    return to_user
+
+
+class Grouping(NamedTuple):
+    """The units of a likelihood, which are people if the model ties their cases together."""
+
+    labels: pd.Index
+    units: Units
+    people: People | None
+
+
+def grouping_of(sample: Sample, family: Family) -> Grouping:
+    data = sample.data
+    counts = np.ones(len(data.cases)) if data.counts is None else data.counts
+    weights = np.ones(len(counts)) if data.weights is None else data.weights * (sample.nobs / data.mass.sum())
+    clusters = None if sample.clusters is None else pd.factorize(sample.clusters)[0]
+    if clusters is not None and len(np.unique(clusters[sample.mass > 0])) < 2:
+        raise InputError(f"column {quoted(getattr(sample.clusters, 'name', None))} has only one cluster")
+    if data.person is None or not isinstance(family, MixedFamily):
+        return Grouping(data.cases, Units(counts, weights, clusters), None)
+    # An order that is not the rows' gives each person the same draws, however the table is sorted.
+    person, _ = pd.factorize(data.person.astype(str), sort=True)
+    first = np.unique(person, return_index=True)[1]
+
+    def by_person(values: np.ndarray, what: str) -> np.ndarray:
+        if (differs := values[first][person] != values).any():
+            who = quoted(data.person[differs.argmax()])  # type: ignore[index]
+            raise InputError(f"person {who} has more than one {what}, but a panel's likelihood is by person")
+        return values[first]
+
+    own = by_person(weights, "weight")
+    units = Units(np.ones(len(first)), own, None if clusters is None else by_person(clusters, "cluster"))
+    return Grouping(data.person[first], units, People(person, counts, own))
