@@ -46,6 +46,8 @@ def assert_refused(words, frame=TRIPS, formula="chosen ~ cost + time", **options
         (pd.concat([TRIPS, TRIPS[SPARE]]), ["more than one row", "case 907"]),
         (pd.concat([TRIPS, TRIPS.cost], axis=1), ["2 columns", "'cost'"]),
         (TRIPS.assign(cost=np.where(CASE, "NA", TRIPS.alt)), ["'NA'", "case 907", "C(cost)"]),
+        (changed("alt", SPARE, "#REF!"), ["'#REF!'", "case 907", "spreadsheet"]),
+        (TRIPS.assign(case=np.where(SPARE, "T", "t") + TRIPS.case.astype(str)), ["'T907'", "'t907'"]),
         (TRIPS[:0], ["no rows"]),
         (TRIPS[TRIPS.chosen == 1], ["prefers no alternative"]),
     ],
@@ -113,3 +115,10 @@ def test_a_ranked_alternative_must_be_available():
     assert_refused(
         ["case 907 ranked", "not available"], changed("offered", PICKED, 0).assign(chosen=2 - TRIPS.chosen), ranked=True
     )
+
+
+@pytest.mark.parametrize(("labels", "message"), [(5_000, "5,000 alternatives.*an id"), (1_000, "2.0 each.*ids")])
+def test_an_id_as_the_alternative_is_refused_before_memory_is_taken(labels, message):
+    rows = np.arange(120_000)
+    with pytest.raises(jc.InputError, match=message):
+        jc.ChoiceData.from_long(pd.DataFrame({"case": rows // 2, "alt": rows % labels}))

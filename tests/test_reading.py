@@ -28,10 +28,22 @@ def read(tmp_path, content, name="data.csv", **options):
         CLEAN.replace("case,alt,cost", '"Case","ALT","Cost"'),
         "\ufeff" + CLEAN,
         "Survey of 2024, by cost\n\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.replace("\n", "\n \n,\n"),
+        CLEAN.replace("NA", ' "NA"').replace("ü", "u\u0308").replace("2", "\xa02"),
+        CLEAN.replace("note", '"a\nnote"').replace("x", '"one, \n""two"""'),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == WANT
+
+
+def test_lines_are_counted_and_only_blank_rows_go(tmp_path):
+    (path := tmp_path / "data.csv").write_text("Title\n" + CLEAN.replace("x\n", "x\n\n,\n,,,z\n"))
+    assert jc.read_table(path, "alt").alt.to_dict() == {3: "NA", 6: "", 7: "Zürich"}
+    assert jc.read_table(path).columns.tolist() == ["case", "alt", "cost", "note"]
+    assert jc.read_table(path, ["alt"], others=["Note", "weight"]).columns.tolist() == ["alt", "Note"]
 
 
 def test_compression_encoding_and_decimal_commas(tmp_path):
@@ -47,7 +59,14 @@ def test_compression_encoding_and_decimal_commas(tmp_path):
         (CLEAN.replace("cost", "costs"), {}, "did you mean 'costs'"),
         (CLEAN.replace("note", "cost"), {}, "2 columns"),
         (CLEAN + "8,bus,1,5,z\n", {}, "line 4"),
+        (CLEAN + "\n,\n8,bus,1\n", {}, "line 6.*3 cells"),
+        (CLEAN.replace("x", '"x'), {}, "quote in line 2"),
+        (CLEAN.replace("x", '"x').replace("y", '"y'), {}, "quote in line 2"),
+        ("5,bus,3,z\n" + CLEAN, {}, "line 1 looks like data"),
         (CLEAN.encode("cp1252"), {}, "--encoding"),
+        (CLEAN, {"encoding": "utf-9"}, "unknown encoding"),
+        (CLEAN, {"sheet": "a"}, "not a workbook"),
+        *[(CLEAN * 9, {"name": f"data.{suffix}"}, "cannot be read") for suffix in ("xlsx", "parquet", "dta", "zip")],
         (CLEAN, {"name": "data.csv.gz"}, "cannot be read"),
         (CLEAN.replace("1.5", "1.500"), {"decimal": ","}, "line 2.*thousands"),
     ],

@@ -1,5 +1,6 @@
 """From the cells of a column to numbers, with errors that name the place."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Callable, Iterable
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from jaxchoice.errors import InputError
 from jaxchoice.frames import limits
@@ -15,15 +17,22 @@ from jaxchoice.frames import limits
 Place = Callable[[int], str]
 # In a table that was wide, `attrs[ORIGINS][variable][row's index]` is the user's column, or None if there was none.
 ORIGINS = "jaxchoice.origins"
+# In a table from Stata, `attrs[CODES][column][label]` is the number that carries the label.
+CODES = "jaxchoice.codes"
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", ".")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
 _MEANT_AS_NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*[-+−]?[.,]?\d[\d.,'’\s]*[$€£¥%)-]?")
 
 
 def quoted(value: Any) -> str:
     """A label as the user wrote it, without NumPy's type names."""
     return repr(str(value)) if isinstance(value, str) else str(value)
+
+
+def row_place(index: pd.Index) -> Place:
+    return lambda row: f"{'line' if index.name == 'line' else 'row'} {quoted(index[row])}"
 
 
 def label_text(value: Any) -> str:
@@ -69,6 +78,8 @@ def distinct(cells: pd.Series, place: Place) -> tuple[np.ndarray, pd.Index]:
                 f" the other alternatives with on({cells.name}, ...)"
             )
         raise InputError(f"column {quoted(name)} is empty for {place(row)}")
+    if values.dtype.kind == "O" and (failed := values.isin(_SPREADSHEET_ERRORS)).any():
+        require(~failed[codes], cells, place, "that marks a formula that failed in a spreadsheet")
     return codes, values
 
 
@@ -98,12 +109,23 @@ def _folded(values: pd.Index) -> pd.Index:
 
 def parsed(values: pd.Index | pd.Series) -> np.ndarray:
     """Floats, with NaN for what is neither a number nor a yes or no."""
-    if values.dtype.kind in "biuf":
-        return values.to_numpy(float, na_value=np.nan)
-    text = _folded(pd.Index(values)).str.replace("−", "-")
+    if (plain := _plain_numbers(values)) is not None:
+        return plain
+    codes, found = pd.factorize(values, use_na_sentinel=False)
+    text = _folded(found).str.replace("−", "-")
     result = pd.to_numeric(text, errors="coerce").to_numpy(float, copy=True)
     result[np.isnan(result)] = text[np.isnan(result)].map(_FLAGS).to_numpy(float)
-    return result
+    return result[codes]
+
+
+def _plain_numbers(values: pd.Index | pd.Series) -> np.ndarray | None:
+    """The quick way, for numbers and for text that is all plainly written numbers."""
+    if values.dtype.kind in "biuf":
+        return values.to_numpy(float, na_value=np.nan)
+    if isinstance(values.dtype, pd.StringDtype):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return np.array(pa.array(values).cast(pa.float64()))
+    return None
 
 
 def is_categorical(cells: pd.Series) -> bool:
@@ -111,6 +133,8 @@ def is_categorical(cells: pd.Series) -> bool:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return True
     if cells.dtype.kind in "biufMm":
+        return False
+    if _plain_numbers(first := cells.iloc[:1]) is not None and np.isfinite(parsed(first)).any():
         return False
     text = _folded(pd.Index(cells.dropna().unique()))
     if text.isin([*_FLAGS, *_MISSING, ""]).all():
@@ -127,7 +151,7 @@ def require_no_missing_marks(cells: pd.Series, place: Place) -> None:
 
 def numbers(cells: pd.Series, place: Place, hint: str = "") -> np.ndarray:
     """Finite floats; yes and true are 1, no and false are 0."""
-    if cells.dtype.kind in "biuf" and np.isfinite(plain := cells.to_numpy(float, na_value=np.nan)).all():
+    if (plain := _plain_numbers(cells)) is not None and np.isfinite(plain).all():
         return plain
     codes, values = distinct(cells, place)
     result = parsed(values)[codes]
@@ -142,8 +166,16 @@ def numbers(cells: pd.Series, place: Place, hint: str = "") -> np.ndarray:
     return result
 
 
+def uncoded(cells: pd.Series) -> pd.Series:
+    """For flags and ranks: Stata's numbers in place of labels such as "chosen" and "first", which say less."""
+    codes = cells.attrs.get(CODES, {}).get(cells.name)
+    if not codes or not isinstance(cells.dtype, pd.CategoricalDtype) or np.isfinite(parsed(pd.Index(codes))).all():
+        return cells
+    return cells.map(codes).astype(float)
+
+
 def flags(cells: pd.Series, place: Place, advice: str = "") -> np.ndarray:
-    values = numbers(cells, place)
+    values = numbers(uncoded(cells), place)
     require((values == 0) | (values == 1), cells, place, f"it must be 0 or 1{advice}")
     return values == 1
 

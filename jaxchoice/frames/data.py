@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from jaxchoice.frames import cells, limits, wide
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.files.opening import FilePath
 from jaxchoice.frames.files.preflib import read_preflib
+from jaxchoice.frames.files.reading import read_table
 from jaxchoice.frames.times import parse_times
 
 
@@ -53,7 +55,7 @@ class ChoiceData:
     @classmethod
     def from_long(
         cls,
-        frame: pd.DataFrame,
+        frame: pd.DataFrame | FilePath,
         case: Hashable = "case",
         alternative: Hashable = "alt",
         available: Hashable | None = None,
@@ -67,6 +69,7 @@ class ChoiceData:
         """Read a table with one row for each alternative of each case. The arguments name its columns.
 
         Args:
+            frame: the table, or a file for `read_table`.
             available: 1 or 0. An alternative without a row is not on offer either.
             person: who made the choice.
             time: numbers, months or dates. Cases with the same time form a period.
@@ -78,7 +81,7 @@ class ChoiceData:
         frame = _checked(frame, [case, alternative, available, *roles.values()])
         if case == alternative:
             raise InputError(f"column {quoted(case)} cannot be both the case and the alternative")
-        case_of, cases = cells.distinct(frame[case], _row_place(frame))
+        case_of, cases = cells.distinct(frame[case], cells.row_place(frame.index))
         alternative_of, names = cells.labels(
             frame[alternative], lambda row: f"case {quoted(cases[case_of[row]])}", alternatives=True
         )
@@ -88,6 +91,7 @@ class ChoiceData:
             raise InputError(
                 f"there is more than one row for {data.place(pd.Index(data._slots).duplicated().argmax())}"
             )
+        data._refuse_split_cases()
         if available is not None:
             data = data._offering(cells.flags(frame[available], data.place))
         source = {"layout": "long", "case": case, "alternative": alternative, "available": available}
@@ -96,7 +100,7 @@ class ChoiceData:
     @classmethod
     def from_wide(
         cls,
-        frame: pd.DataFrame,
+        frame: pd.DataFrame | FilePath,
         choice: Hashable | None = None,
         varying: Mapping[Hashable, wide.Columns] | None = None,
         available: wide.Columns | None = None,
@@ -204,10 +208,10 @@ class ChoiceData:
 
     def tiers(self, outcome: Hashable, ranked: bool) -> np.ndarray:
         """The outcome column in the encoding of `Observations.from_rankings`."""
-        written = cells.column(self.rows, outcome)
+        written = cells.uncoded(cells.column(self.rows, outcome))
         if self.source.get("layout") == "wide":
             wide.require_outcome(outcome, ranked, self.source["choice"], self.source["varying"])
-        marks = cells.parsed(self.withheld[outcome]) if len(self.withheld) else np.empty(0)
+        marks = cells.parsed(cells.uncoded(self.withheld[outcome])) if len(self.withheld) else np.empty(0)
         if ranked:
             ranks = cells.numbers(written, lambda row: f"{self.place(row)} (give unranked ones a shared last rank)")
             cells.require(ranks >= 1, written, self.place, "ranks start at 1, for the best")
@@ -226,6 +230,20 @@ class ChoiceData:
         if faulty.any():
             row = self.withheld[faulty][self.alternatives.name]
             raise InputError(f"{self._case(row.index[0])} {verb} {quoted(row.iloc[0])}, which is not available")
+
+    def _refuse_split_cases(self) -> None:
+        """Ids may differ by a capital alone, but two such cases that share no alternative are one, mistyped."""
+        if pd.api.types.infer_dtype(self.cases) != "string" or len(self.rows) == len(self.cases) * len(
+            self.alternatives
+        ):
+            return
+        group_of, groups = pd.factorize(self.cases.str.lower().str.strip(" ."))
+        if len(groups) == len(self.cases):
+            return
+        offers = pd.DataFrame(self.available).groupby(group_of).sum().max(axis=1).to_numpy()
+        if (split := (np.bincount(group_of) > 1) & (offers == 1)).any():
+            first, second = map(quoted, self.cases[group_of == split.argmax()][:2])
+            raise InputError(f"column {quoted(self.cases.name)} has both {first} and {second}: spell them alike")
 
     def _offering(self, offered: np.ndarray) -> Self:
         if offered.all():
@@ -275,19 +293,17 @@ class ChoiceData:
         return self.by_case(values, name)
 
 
-def _checked(frame: pd.DataFrame, names: Iterable[Hashable | None]) -> pd.DataFrame:
+def _checked(frame: pd.DataFrame | FilePath, names: Iterable[Hashable | None]) -> pd.DataFrame:
+    if isinstance(frame, str | PathLike):
+        return _checked(read_table(frame, [str(name) for name in names if name is not None], others=True), ())
     if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"frame must be a pandas DataFrame, not {type(frame).__name__}")
+        raise InputError(f"frame must be a pandas DataFrame or the name of a file, not {type(frame).__name__}")
     for name in names:
         if name is not None:
             cells.column(frame, name)
     if frame.empty:
         raise InputError("the table has no rows")
     return frame
-
-
-def _row_place(frame: pd.DataFrame) -> cells.Place:
-    return lambda row: f"{'line' if frame.index.name == 'line' else 'row'} {quoted(frame.index[row])}"
 
 
 def _case_place(cases: pd.Index, position: int) -> str:
@@ -299,9 +315,9 @@ def _wide_cases(frame: pd.DataFrame, case: Hashable | None) -> pd.Index:
         usable = frame.index.is_unique and frame.index.nlevels == 1
         cases = frame.index if usable else pd.RangeIndex(len(frame))
         return cases.rename("case") if cases.name is None else cases
-    case_of, cases = cells.distinct(frame[case], _row_place(frame))
+    case_of, cases = cells.distinct(frame[case], cells.row_place(frame.index))
     advice = "an earlier row has that id too. A wide table has one row for each case; is this column the person?"
-    cells.require(case_of == np.arange(len(frame)), frame[case], _row_place(frame), advice)
+    cells.require(case_of == np.arange(len(frame)), frame[case], cells.row_place(frame.index), advice)
     return cases.rename(case)
 
 

@@ -59,7 +59,7 @@ class Layout:
         if self.choice is not None:
             rows[self.choice] = (self._chosen(frame, place, known)[:, None] == np.arange(n)).ravel().astype(int)
         rows.index = pd.Index(np.tile(np.arange(n, dtype=np.int16), len(frame)))
-        rows.attrs = {cells.ORIGINS: origins}
+        rows.attrs = {cells.CODES: frame.attrs.get(cells.CODES, {}), cells.ORIGINS: origins}
         return rows
 
     def offered(self, frame: pd.DataFrame, place: cells.Place) -> np.ndarray:

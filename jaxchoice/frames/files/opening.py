@@ -41,18 +41,21 @@ def format_suffix(path: FilePath) -> str:
 
 
 @contextmanager
-def opened(path: FilePath, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
-    """The file's uncompressed bytes. A library's failure to read them, within the block, becomes an `InputError`."""
+def opened(path: FilePath, encoding: str | None, *faults: type[Exception]) -> Iterator[IO[bytes]]:
+    """The file's uncompressed bytes. Within the block, the usual errors and a library's `faults` become one message."""
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *faults)
     try:
         with _OPENERS.get(Path(path).suffix.lower(), Path.open)(Path(path).expanduser(), "rb") as stream:
             yield stream
     except InputError:
         raise
     except UnicodeError:
+        if encoding is None:
+            raise InputError(f"{path} cannot be read: it is damaged") from None
         raise InputError(
             f"{path} is not {encoding} text: save it as UTF-8, or name its encoding, such as"
             " --encoding cp1252 or utf-16 (encoding= in Python)"
         ) from None
-    except _DAMAGE as error:
-        reason = getattr(error, "strerror", None) or str(error).strip()
+    except damage as error:
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())[:300]
         raise InputError(f"{path} cannot be read: {reason}") from None

@@ -1,94 +1,93 @@
-"""Delimited text files, as people save them."""
+"""One reader for tables as people save them."""
 
-import csv
-import lzma
-import zipfile
-import zlib
+import unicodedata
 from collections.abc import Iterable
 from os import PathLike
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from jaxchoice.errors import InputError
 from jaxchoice.frames import cells
+from jaxchoice.frames.files import preflib
+from jaxchoice.frames.files.header import Request
+from jaxchoice.frames.files.opening import FilePath, format_suffix
 
-_SEPARATORS = ",;\t|"
-_HEADER_LINES = 100
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\ufeff")
 
 
 def read_table(
-    path: str | PathLike[str], columns: Iterable[str], *, encoding: str = "utf-8", decimal: str = "."
+    path: FilePath,
+    columns: Iterable[str] | None = None,
+    *,
+    others: bool | Iterable[str] = False,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    decimal: str = ".",
+    unranked: str | None = None,
 ) -> pd.DataFrame:
-    """Read `columns` from a CSV or TSV file, which may be compressed. The index is the line number.
+    """Read a CSV, TSV, Excel, Parquet, Stata or PrefLib file, which may be compressed. Its suffix tells the format.
 
-    The header is the first line that names them all, in any letter case, and it also settles the separator. Cells stay
-    text, since a column's role decides its type. Blank lines go, and spaces around a cell.
+    Text stays text, since a column's role decides its type. Blank rows go, and spaces around a cell. For text files
+    and workbooks, the index is the line number.
 
     Args:
+        columns: those to read, in any letter case; by default all. The header is the first row that names them.
+        others: True for all other columns too, or the names of some that the file need not have.
+        sheet: the name of a workbook's sheet, if several have the columns.
         decimal: "." or ",", the mark in numbers such as 1.5.
+        unranked: for PrefLib files, as in `ChoiceData.from_preflib`.
     """
-    wanted = list(dict.fromkeys(columns))
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"the name of a file is expected, not a {type(path).__name__}")
     if decimal not in (".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
-    lines = _read(path, encoding, sep="\x1f", quoting=csv.QUOTE_NONE, names=[0], nrows=_HEADER_LINES)[0]
-    skipped, separator = _find_header(lines.tolist(), wanted, path)
-    table = _read(path, encoding, sep=separator, skiprows=skipped, skipinitialspace=True)
-    header = [name.strip() for name in table.iloc[0]]
-    body = table[1:].set_axis(table.index[1:] + skipped + 1).apply(lambda cell: cell.str.strip())
-    body = body[(body != "").any(axis=1)]
-    frame = pd.DataFrame({name: body[_locate(name, header)] for name in wanted}, body.index)
-    return frame.apply(_with_decimal_points) if decimal == "," else frame
+    suffix, wanted = format_suffix(path), [] if columns is None else _names(columns)
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}")
+    request = Request(str(path), wanted, not wanted or (others if isinstance(others, bool) else _names(others)))
+    # Each format's library loads only when it is needed.
+    if suffix in preflib.SUFFIXES:
+        return request.select(preflib.read_preflib(path, unranked, encoding))
+    if suffix in _WORKBOOKS:
+        from jaxchoice.frames.files.workbook import read_workbook
+
+        frame = read_workbook(path, request, sheet, decimal)
+    elif suffix in (".parquet", ".pq", ".dta"):
+        from jaxchoice.frames.files.typed import read_parquet, read_stata
+
+        frame = (read_stata if suffix == ".dta" else read_parquet)(path, request)
+    else:
+        from jaxchoice.frames.files.delimited import read_delimited
+
+        frame = read_delimited(path, request, encoding)
+    for position, (_, column) in enumerate(list(frame.items())):
+        if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
+            frame.isetitem(position, _with_decimal_points(_trimmed(column)) if decimal == "," else _trimmed(column))
+    return frame
 
 
-def _read(path: str | PathLike[str], encoding: str, **options: Any) -> pd.DataFrame:
-    try:
-        # A Path is never taken for a URL.
-        source = Path(path).absolute()
-        return pd.read_csv(
-            source, encoding=encoding, header=None, dtype=str, na_filter=False, skip_blank_lines=False, **options
-        )
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding} text: save it as a UTF-8 CSV file, or name its encoding, such as"
-            " --encoding cp1252 or utf-16 (encoding= in Python)"
-        ) from None
-    except (OSError, EOFError, LookupError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        reason = getattr(error, "strerror", None) or str(error).strip().removeprefix("Error tokenizing data. C error: ")
-        raise InputError(f"{path} cannot be read: {reason}") from None
+def _names(columns: Iterable[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(dict.fromkeys(map(str, columns)))
 
 
-def _find_header(lines: list[str], wanted: list[str], path: str | PathLike[str]) -> tuple[int, str]:
-    """How many lines lie above the header, and its separator."""
-    candidates = [
-        ([name.strip() for name in next(csv.reader([line[:100_000]], delimiter=mark, skipinitialspace=True))], at, mark)
-        for at, line in enumerate(lines)
-        for mark in _SEPARATORS
-        if line.strip()
-    ]
-    if not candidates:
-        raise InputError(f"{path} is empty")
-
-    def missing(header: list[str]) -> list[str]:
-        present = {name.casefold() for name in header}
-        return [name for name in wanted if name.casefold() not in present]
-
-    header, at, mark = min(candidates, key=lambda option: (len(missing(option[0])), len(option[0]) < 2, option[1]))
-    if absent := missing(header):
-        raise InputError(f"in {path}, {cells.unknown('column', absent[0], header)}")
-    return at, mark
-
-
-def _locate(name: str, header: list[str]) -> int:
-    exact = [at for at, other in enumerate(header) if other == name]
-    found = exact or [at for at, other in enumerate(header) if other.casefold() == name.casefold()]
-    if len(found) != 1:
-        raise InputError(f"{len(found)} columns are called {name!r}")
-    return found[0]
+def _trimmed(column: pd.Series) -> pd.Series:
+    """Without differences that cannot be seen: outer spaces, no-break spaces, and two ways to store an accent."""
+    if not pc.all(pc.ascii_is_printable(pa.array(column, from_pandas=True))).as_py():
+        spellings = {
+            text: unicodedata.normalize("NFC", text.translate(_INVISIBLE)) for text in column.dropna().unique()
+        }
+        column = column.map(spellings)
+    trimmed = column.str.strip()
+    if trimmed.equals(column):
+        return column
+    # After a space, as in `1, "bus"`, the parser took the quotes for part of the cell.
+    return trimmed.where(trimmed == column, trimmed.str.replace(r'^"(.*)"$', r"\1", regex=True))
 
 
 def _with_decimal_points(column: pd.Series) -> pd.Series:
-    grouped = column.str.fullmatch(r"[-+]?\d{1,3}(?:\.\d{3})+(?:,\d+)?").to_numpy()
-    cells.require(~grouped, column, lambda row: f"line {column.index[row]}", "numbers must not group their thousands")
-    return column.str.replace(r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", regex=True)
+    grouped = column.str.fullmatch(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?", na=False).to_numpy(bool)
+    cells.require(~grouped, column, cells.row_place(column.index), "numbers must not group their thousands")
+    return column.str.replace(r"^([-+−]?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", regex=True)
