@@ -72,7 +72,7 @@ def lay_out(
     length = min(range(1, _LONGEST_RUN + 1), key=lambda run: (-(-sizes // run)).sum() * (run + _RUN_OVERHEAD))
     slots, starts = cut_into_blocks(people, len(sizes), length)
     runs = np.diff(starts)
-    fitting = items_at_once((stages.cost * length + 2 * d) * DRAWS_AT_ONCE)
+    fitting = items_at_once(4 * (stages.cost * length + 2 * d) * DRAWS_AT_ONCE)
     capacity = max(min(bucket(fitting, steps=1), bucket(int(starts[-1]))), bucket(int(runs.max())))
     first, end = np.empty(len(runs), int), 0
     for person, count in enumerate(runs.tolist()):

@@ -99,12 +99,13 @@ def _bfgs(curvature: np.ndarray, move: np.ndarray, drop: np.ndarray) -> np.ndarr
 def _differenced(objective: Objective, point: np.ndarray, at: Evaluation, bounds: Bounds) -> Evaluation:
     """`at` with minus the Hessian of the parameters that are not fixed."""
     curvature, information = np.zeros_like(at.curvature), np.abs(at.curvature.diagonal())
+    gradient = objective(point).gradient
     for k in np.flatnonzero(bounds.lower < bounds.upper):
         # A parameter that hardly matters would otherwise be sent far away.
         size = _DIFFERENCE / np.sqrt(max(information[k], 1e-4 / (1 + point[k] ** 2)))
         moved = point.copy()
         moved[k] += size if point[k] + size <= bounds.upper[k] else -size
-        curvature[k] = (at.gradient - objective(moved).gradient) / (moved[k] - point[k])
+        curvature[k] = (gradient - objective(moved).gradient) / (moved[k] - point[k])
     return at._replace(curvature=(curvature + curvature.T) / 2)
 
 
@@ -121,6 +122,7 @@ def maximize(
     *,
     hessian: str,
     noise: float = 0.0,
+    probe: Objective | None = None,
     first: Evaluation | None = None,
 ) -> Optimum:
     """Climb until a Newton step would gain less than `tolerance`.
@@ -128,6 +130,7 @@ def maximize(
     Args:
         hessian: "exact" if the objective gives it, "differences" to judge by those, or "never" for a rough search.
         noise: how far the value may be from the integral of the gradient.
+        probe: a cheaper objective that is accurate enough for the differences.
         first: the objective at `start`, if known.
     """
     exact = hessian == "exact"
@@ -140,15 +143,17 @@ def maximize(
     for _ in range(_MOST_STEPS):
         step, upwards = _newton_step(point, at, bounds)
         gain, fresh = at.gradient @ step / 2, staleness <= 100 * tolerance
-        if gain <= tolerance and ((fresh and upwards is None) or hessian == "never"):
-            return Optimum(point, at, step, True)
-        if gain <= tolerance and fresh and upwards is not None:
-            step, gain = upwards * (1 if at.gradient @ upwards >= 0 else -1), np.inf
         found = _line_search(objective, point, at, step, bounds, noise) if gain > tolerance else None
+        if gain <= tolerance and (fresh or hessian == "never"):
+            if upwards is not None and hessian == "differences":
+                found = _line_search(objective, point, at, upwards * (-1) ** (at.gradient @ upwards < 0), bounds, 0)
+            if found is None or found[1].value - at.value <= tolerance + noise:
+                return Optimum(point, at, step, True)
+            gain = np.inf  # It was a saddle.
         if found is None:
             if staleness == 0 or hessian == "never":
                 break
-            at, staleness, measured = _differenced(objective, point, at, bounds), 0.0, True
+            at, staleness, measured = _differenced(probe or objective, point, at, bounds), 0.0, True
             continue
         moved, there = found
         if not exact:

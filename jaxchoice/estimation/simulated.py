@@ -15,11 +15,13 @@ from jaxchoice.numerics.arrays import bucket
 MOST_DRAWS = 2**14
 _FIRST_DRAWS = 512
 _POINT_SETS = 256
-_TAIL = 0.35
-# Draws double until the log likelihood's error is below the first, and the parameters' below the second, in standard
+# How much wider and heavier in the tails than its Laplace approximation a proposal is, in up to six dimensions.
+_WIDENING, _TAIL = 0.15, 0.4
+# Draws grow until the log likelihood's error is below the first, and the parameters' below the second, in standard
 # errors. Beyond a thousand people the first grows with the root of their number, as the sampling error does.
-_VALUE_ERROR, _PARAMETER_ERROR = 0.1, 0.03
-_MOST_ROUNDS = 20
+_VALUE_ERROR, _PARAMETER_ERROR = 0.12, 0.04
+_TOLERANCE, _LONG_WAY = 1e-4, 3.0  # in log likelihood
+_MOST_ROUNDS = 10
 
 
 class Individuals(NamedTuple):
@@ -71,13 +73,16 @@ class SimulatedLikelihood(Likelihood):
 
     @property
     def accurate(self) -> bool:
+        return not self._excess > 1
+
+    @property
+    def _excess(self) -> float:
         allowed = _VALUE_ERROR * np.sqrt(max(self._mass.sum() / 1000, 1))
-        return bool(self.error.value <= allowed and self.error.parameters <= _PARAMETER_ERROR)
+        return float(max(self.error.value / allowed, self.error.parameters / _PARAMETER_ERROR))
 
     def value(self, point: np.ndarray) -> float:
         self._adapt(point)
-        while self._doubled(point, np.zeros(len(point), bool)):
-            pass
+        self._refine(point, np.zeros(len(point), bool))
         return self.evaluate(point).value
 
     def maximized(self, start: np.ndarray, bounds: Bounds, wrapped: Wrapper) -> Optimum:
@@ -85,22 +90,30 @@ class SimulatedLikelihood(Likelihood):
             self._adapt(point)
             return self._total(self._integrate(point, DRAWS_AT_ONCE))
 
+        def coarsely(point: np.ndarray) -> Evaluation:
+            return self._total(self._integrate(point, min(self.draws, _FIRST_DRAWS)))
+
         point, objective = maximize(wrapped(roughly), start, bounds, 0.1, hessian="never").point, wrapped(self.evaluate)
         for _ in range(_MOST_ROUNDS):
             self._adapt(point)
+            self._refine(point, bounds.inside(point))
             first = objective(point)
-            near = maximize(objective, point, bounds, 0.01, hessian="never", first=first)
-            point = near.point
+            best = maximize(objective, point, bounds, _TOLERANCE, hessian="differences", probe=wrapped(coarsely), first=first)
+            point = best.point
             # After a long way the proposals no longer fit.
-            if near.evaluation.value - first.value < 2 and not self._doubled(point, bounds.inside(point)):
-                best = maximize(objective, point, bounds, 1e-5, hessian="differences", first=near.evaluation)
-                if best.evaluation.value - first.value < 4:
-                    return best
-                point = best.point
-        return near._replace(converged=False)
+            if best.evaluation.value - first.value < _LONG_WAY:
+                return best
+        return best._replace(converged=False)
 
-    def _doubled(self, point: np.ndarray, free: np.ndarray) -> bool:
-        """Measure the simulation error against independent draws, and double the draws if it is too large."""
+    def _refine(self, point: np.ndarray, free: np.ndarray) -> None:
+        """Take more draws until the error is small enough. It falls a little faster than their root."""
+        self.error = self._error(point, free)
+        while not self.accurate and self.draws < self._most_draws:
+            self.draws = min(bucket(int(self.draws * self._excess**1.4) + 1, steps=1), self._most_draws)
+            self.error = self._error(point, free)
+
+    def _error(self, point: np.ndarray, free: np.ndarray) -> SimulationError:
+        """By comparison with independent draws."""
         ours, theirs = self._current(point), self._integrate(point, self.draws, replicate=1)
         # People who share a point set may share an error.
         gaps = np.zeros((self._n_sets, 1 + free.sum()))
@@ -109,11 +122,7 @@ class SimulatedLikelihood(Likelihood):
         information, directions = scaled_eigen(self._total(ours).curvature[free][:, free])
         known = information > 1e-6
         whitened = gaps[:, 1:] @ directions[:, known] / np.sqrt(information[known])
-        self.error = SimulationError(np.linalg.norm(gaps[:, 0]).item(), np.linalg.norm(whitened, axis=0).max(initial=0))
-        if self.draws >= self._most_draws or self.accurate:
-            return False
-        self.draws *= 2
-        return True
+        return SimulationError(np.linalg.norm(gaps[:, 0]).item(), np.linalg.norm(whitened, axis=0).max(initial=0))
 
     def _adapt(self, point: np.ndarray) -> None:
         pairs, self._last = zip(self._panels, self._proposals, strict=True), None
@@ -150,6 +159,9 @@ class SimulatedLikelihood(Likelihood):
             heads, offsets = rules.sobol_replicates(d, MOST_DRAWS, DRAWS_AT_ONCE, 2)
             shifts = np.random.default_rng(replicate).integers(cells, size=(self._n_sets, d, 1))
             normals = ndtri(((heads[replicate] ^ offsets[replicate, batch, :, None] ^ shifts) + 0.5) / cells)
-            log_density = -np.sum(normals**2 / 2 + np.log(np.cosh(_TAIL * normals)), 1)
-            self._points[replicate, batch] = jax.device_put(Points(np.sinh(_TAIL * normals) / _TAIL, log_density))
+            # In many dimensions, less stretching in each wastes as many draws.
+            share = min(np.sqrt(6 / d), 1)
+            scale, tail = 1 + share * _WIDENING, np.sqrt(share) * _TAIL
+            log_density = -np.sum(normals**2 / 2 + np.log(scale * np.cosh(tail * normals)), 1)
+            self._points[replicate, batch] = jax.device_put(Points(scale * np.sinh(tail * normals) / tail, log_density))
         return self._points[replicate, batch]
