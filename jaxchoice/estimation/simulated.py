@@ -98,7 +98,9 @@ class SimulatedLikelihood(Likelihood):
             self._adapt(point)
             self._refine(point, bounds.inside(point))
             first = objective(point)
-            best = maximize(objective, point, bounds, _TOLERANCE, hessian="differences", probe=wrapped(coarsely), first=first)
+            best = maximize(
+                objective, point, bounds, _TOLERANCE, hessian="differences", probe=wrapped(coarsely), first=first
+            )
             point = best.point
             # After a long way the proposals no longer fit.
             if best.evaluation.value - first.value < _LONG_WAY:

@@ -45,7 +45,7 @@ def fit_static(
     to_user = block_diag(centre(cases.covariates, sample, kept), np.eye(len(names) - p))
 
     with jax.enable_x64(True):
-        pilot = fit_pilot(sample, cases, family.typical(fixed[:p])[0], np.zeros(p), penalty)
+        pilot = fit_pilot(sample, cases, family.typical(fixed[:p])[0], penalty)
         if model == "logit" and not has_ties(pilot.likelihood.cases.tiers):
             # This likelihood has one maximum, which no start changes.
             likelihood: Likelihood = pilot.likelihood

@@ -26,8 +26,8 @@ class Pilot(NamedTuple):
     spread: np.ndarray  # the size at which each coefficient spreads the utilities by about 1
 
 
-def fit_pilot(sample: Sample, cases: Cases, fixed: np.ndarray, start: np.ndarray, penalty: float) -> Pilot:
-    """`fixed` and `start` hold NaN where the user gave nothing."""
+def fit_pilot(sample: Sample, cases: Cases, fixed: np.ndarray, penalty: float) -> Pilot:
+    """`fixed` holds NaN for the free coefficients."""
     likelihood, free, zero = UntiedLogit(cases), np.isnan(fixed), np.zeros(len(fixed))
     at_zero = likelihood.evaluate(zero)
     information = at_zero.curvature / sample.nobs
@@ -37,12 +37,14 @@ def fit_pilot(sample: Sample, cases: Cases, fixed: np.ndarray, start: np.ndarray
     def objective(point: np.ndarray) -> Evaluation:
         return penalized(likelihood.evaluate(point), point, precision, LogitFamily())
 
-    point = np.where(free, np.nan_to_num(start), fixed)
+    point = np.nan_to_num(fixed)
     bounds = Bounds(np.where(free, -np.inf, fixed), np.where(free, np.inf, fixed))
     first = None if point.any() or penalty else at_zero
     optimum = maximize(objective, point, bounds, TOLERANCE, hessian="exact", first=first)
     if not penalty and (runaway := separating(likelihood.cases, optimum, at_zero.curvature, free)).any():
         raise _separation(sample, runaway)
+    # The last step costs nothing, and doubles the digits.
+    optimum = optimum._replace(point=optimum.point + optimum.converged * optimum.step)
     return Pilot(likelihood, optimum, precision, 1 / np.sqrt(np.maximum(information.diagonal(), 1e-200)))
 
 
