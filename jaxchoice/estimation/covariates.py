@@ -6,6 +6,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxchoice.numerics import small
+
 
 class Covariates(NamedTuple):
     """Alternative j's utility is the sum over the columns k of `values[k, j]` times coefficient `index[k, j]`."""
@@ -14,11 +16,11 @@ class Covariates(NamedTuple):
     index: Any  # [columns, alternatives]; -1 where the column does not apply
 
     def utilities(self, coefficients: Any) -> Any:
-        """From `[..., coefficients]` to `[..., alternatives, cases]`, for NumPy or JAX arrays."""
+        """`[alternatives, cases]`. NumPy coefficients may have leading axes."""
         table = coefficients[..., self.index] * (self.index >= 0)
         if isinstance(table, np.ndarray):
             return np.einsum("...kj,kjc->...jc", table, self.values)
-        return (table[..., None] * self.values).sum(-3)
+        return small.added(table[..., None] * self.values)
 
     def transposed(self, slopes: Array, size: int) -> Array:
         """From derivatives in the utilities `[alternatives, ..., cases]` to those in the `size` coefficients."""

@@ -36,6 +36,7 @@ def _newton_block(coefficients: Array, covariates: Covariates, stages: Stages, m
     utilities = covariates.utilities(coefficients)[:, None]
     won, beaten = stages.contests(stages.winners)
     chances, log_total = shares(utilities, won | beaten)
+    chances = small.stored(chances)
     exposure = chances.sum(1)
     scores = covariates.transposed(won.sum(1) - exposure, size)
     # Each stage adds the covariance of its covariates. Only those of one alternative meet in the second moment.

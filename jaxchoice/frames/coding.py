@@ -1,6 +1,7 @@
 """From a formula and a table to covariates. The coding is fixed when fitting, and reused for new data."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
@@ -100,16 +101,17 @@ class Coding:
 
     def positions(self, data: ChoiceData) -> np.ndarray:
         """Where each of the alternatives of `data` stands among the fitted ones."""
-        return np.array([position_of(name, self.alternatives, "fitted ") for name in data.alternatives])
+        return np.array(positions_of(data.alternatives.tolist(), self.alternatives, "fitted "))
 
     def design(self, data: ChoiceData) -> Design:
         """The covariates of `data`, over the fitted alternatives."""
-        positions, n = self.positions(data), len(self.alternatives)
+        n = len(self.alternatives)
+        slots = data.case_of * n + self.positions(data)[data.alternative_of]
 
         def grid(values: np.ndarray) -> np.ndarray:
-            spread = np.zeros((len(data.cases), n, *values.shape[1:]), values.dtype)
-            spread[data.case_of, positions[data.alternative_of]] = values
-            return spread
+            spread = np.zeros((len(data.cases) * n, *values.shape[1:]), values.dtype)
+            spread[slots] = values
+            return spread.reshape(-1, n, *values.shape[1:])
 
         layouts = self._layouts
         if (size := sum(len(names) for names, _ in layouts)) > MOST_COEFFICIENTS:
@@ -166,8 +168,10 @@ class Coding:
             (self._factor_values(term, factor, data, rows) for factor in term.factors),
             np.ones((len(rows), 1)),
         )
-        if not (finite := np.isfinite(product).all(1)).all():
-            raise InputError(f"{term.label} is not a finite number for {data.place(rows[finite.argmin()])}")
+        if not (finite := np.isfinite(product)).all():
+            raise InputError(f"{term.label} is not a finite number for {data.place(rows[finite.all(1).argmin()])}")
+        if len(rows) == len(data.rows):
+            return product
         values = np.zeros((len(data.rows), product.shape[1]))
         values[rows] = product
         return values
@@ -186,16 +190,21 @@ class Coding:
         return (names[:, None] == np.array(self._kept_levels(term, factor), object)).astype(float)[codes]
 
 
-def _level_names(values: pd.Index) -> list[str]:
+def _level_names(values: Iterable[Any]) -> list[str]:
     """Text, so that 2, 2.0 and "2" are one level."""
     return [str(int(value)) if isinstance(value, float) and value.is_integer() else str(value) for value in values]
 
 
+def positions_of(names: Iterable[Any], alternatives: pd.Index, kind: str = "") -> list[int]:
+    known, names = {text: at for at, text in enumerate(_level_names(alternatives.tolist()))}, list(names)
+    for name, text in zip(names, _level_names(names), strict=True):
+        if text not in known:
+            raise cells.unknown(f"{kind}alternative", name, alternatives)
+    return [known[text] for text in _level_names(names)]
+
+
 def position_of(name: Any, alternatives: pd.Index, kind: str = "") -> int:
-    names = _level_names(alternatives)
-    if (text := _level_names(pd.Index([name], object))[0]) not in names:
-        raise cells.unknown(f"{kind}alternative", name, alternatives)
-    return names.index(text)
+    return positions_of([name], alternatives, kind)[0]
 
 
 def _scope(term: Term, alternatives: pd.Index) -> np.ndarray:
@@ -203,16 +212,18 @@ def _scope(term: Term, alternatives: pd.Index) -> np.ndarray:
     scope = np.ones(len(alternatives), bool)
     for factor in term.factors:
         if factor.alternatives:
-            scope &= np.isin(np.arange(len(scope)), [position_of(name, alternatives) for name in factor.alternatives])
+            scope &= np.isin(np.arange(len(scope)), positions_of(factor.alternatives, alternatives))
     if not scope.any():
         raise InputError(f"{term.label} applies to no alternative")
     return scope
 
 
 def _rows(term: Term, data: ChoiceData, alternatives: pd.Index) -> np.ndarray:
-    in_scope = _scope(term, alternatives)[[position_of(name, alternatives, "fitted ") for name in data.alternatives]]
-    return np.flatnonzero(in_scope[data.alternative_of])
+    if (scope := _scope(term, alternatives)).all():
+        return np.arange(len(data.rows))
+    return np.flatnonzero(scope[positions_of(data.alternatives, alternatives, "fitted ")][data.alternative_of])
 
 
 def _cells(data: ChoiceData, name: str, rows: np.ndarray) -> tuple[pd.Series, cells.Place]:
-    return cells.column(data.rows, name).iloc[rows], lambda position: data.place(rows[position])
+    column = cells.column(data.rows, name)
+    return column if len(rows) == len(column) else column.iloc[rows], lambda position: data.place(rows[position])

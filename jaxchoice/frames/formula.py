@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Self
 
@@ -43,6 +44,11 @@ class Formula:
     def parse(cls, text: str) -> Self:
         if not isinstance(text, str):
             raise InputError(f"the formula must be text, such as 'chosen ~ cost | income', not {type(text).__name__}")
+        return cls._parse(text)
+
+    @classmethod
+    @lru_cache
+    def _parse(cls, text: str) -> Self:
         try:
             _refuse_misleading_operators(text)
             parsed: Any = formulaic.Formula(text, _ordering="none")

@@ -34,7 +34,8 @@ class Sample:
         tiers = data.tiers(parsed.outcome, ranked)
         coding = Coding.fitted_to(parsed, data, base)
         design = coding.design(data)
-        if not ((tiers.max(1, keepdims=True) > tiers) & design.available)[data.mass > 0].any():
+        by_alternative = np.ascontiguousarray(tiers.T)
+        if not ((by_alternative >= 0) & (by_alternative < by_alternative.max(0)) & (data.mass > 0)).any():
             raise InputError(f"column {parsed.outcome!r} prefers no alternative to another in any case")
         return cls(data, coding, design, tiers, ranked, None if cluster is None else data.case_labels(cluster))
 
