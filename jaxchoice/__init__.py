@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from jaxchoice.errors import Status as Status
     from jaxchoice.frames.data import ChoiceData as ChoiceData
     from jaxchoice.frames.files.reading import read_table as read_table
+    from jaxchoice.frames.files.saving import load as load
     from jaxchoice.frames.fitting import fit as fit
     from jaxchoice.models.custom import GEV as GEV
     from jaxchoice.models.custom import ChoiceFunction as ChoiceFunction
@@ -101,6 +102,7 @@ _HOMES = {
     "forecast": "dynamic.forecasting",
     "instant_runoff": "voting.runoffs",
     "learn": "dynamic.learning",
+    "load": "frames.files.saving",
     "log_orthant": "numerics.orthant",
     "pairwise_majorities": "voting.majorities",
     "predictive_sun": "dynamic.inference",

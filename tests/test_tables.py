@@ -168,7 +168,7 @@ def test_voters_share_the_uncertainty_of_the_coefficients(fit):
     lead = (fit.params["Intercept:car"] + 0.05) / -fit.params["cost"]
     ballot = pd.DataFrame({"case": 0, "alt": ["bus", "car"], "cost": [0, lead], "time": 0, "income": 0, "year": 2005})
     gap = np.array([1, 0, lead, 0, 0, 0]) @ fit.to_user
-    chance = norm.cdf(0.05 / np.sqrt(gap @ fit.learned.smoothed.cov[-1] @ gap))
+    chance = norm.cdf(0.05 / np.sqrt(gap @ fit.smoothed.cov[-1] @ gap))
     large, small = fit.vote(read(ballot)), fit.vote(read(ballot), "plurality", voters=1)
     assert 0.55 < chance < 0.7
     np.testing.assert_allclose(large["wins"].unstack()["bus"], chance, atol=0.05)

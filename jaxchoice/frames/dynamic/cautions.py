@@ -1,14 +1,16 @@
 """What a reader should know before trusting a dynamic fit."""
 
 import numpy as np
+import pandas as pd
 
 from jaxchoice.dynamic.learning import Learned
 from jaxchoice.frames.coding import Design
-from jaxchoice.frames.data import ChoiceData
+from jaxchoice.frames.sample import Sample
 
 # In standard coordinates: a walk this wide dwarfs the errors, and a direction this weakly informed rests on the prior.
 _RUNAWAY_SD = 15.0
 _WEAK_INFORMATION = 15.0
+_FEW_CLUSTERS = 20
 
 
 def _terms(design: Design, flagged: np.ndarray) -> str:
@@ -37,13 +39,22 @@ def _prior_bound(design: Design, learned: Learned) -> str | None:
     )
 
 
-def cautions(data: ChoiceData, design: Design, learned: Learned, learns_errors: bool, ranked: bool) -> list[str]:
-    notes, n_periods = [runaway_drift(design, learned), _prior_bound(design, learned)], len(learned.smoothed.mean)
+def cautions(
+    sample: Sample, learned: Learned, learns_errors: bool, clusters: pd.Index | None, n_clusters: int | None
+) -> list[str]:
+    """`n_clusters` is None unless the fit allows for `clusters`."""
+    data, design, n_periods = sample.data, sample.design, len(learned.smoothed.mean)
+    notes = [runaway_drift(design, learned), _prior_bound(design, learned)]
     varies = any(term.values.ndim == 3 for term in design.terms)
-    if learns_errors and len(data.alternatives) > 2 and not ranked and not varies:
+    if learns_errors and len(data.alternatives) > 2 and not sample.ranked and not varies:
         notes.append("No covariate varies between alternatives, so the error covariance rests mostly on its prior.")
     if n_periods == 1:
         notes.append("All cases share one time, so no drift can be learned.")
-    elif n_periods < len(data.cases) and (data.person is None or data.person.has_duplicates):
-        notes.append("Cases count as independent. Repeated choices by one person or household can look like drift.")
+    elif n_periods < len(data.cases) and clusters is None:
+        notes.append(
+            "Cases count as independent. Repeated choices by one person or household can look like drift: name them"
+            " with person or cluster."
+        )
+    if n_clusters is not None and n_clusters < _FEW_CLUSTERS:
+        notes.append(f"With only {n_clusters} clusters, their dependence and so the bands are measured roughly.")
     return [note for note in notes if note]

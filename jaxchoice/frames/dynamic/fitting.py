@@ -5,27 +5,33 @@ from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
+import pandas as pd
 
 from jaxchoice.dynamic.adf import ADF
+from jaxchoice.dynamic.clustered import learn_clustered
+from jaxchoice.dynamic.constancy import Evidence, Scores, drift_evidence
 from jaxchoice.dynamic.inference import FilterMethod
 from jaxchoice.dynamic.learning import learn
-from jaxchoice.dynamic.model import DynamicProbit
 from jaxchoice.dynamic.particles import ParticleFilter
+from jaxchoice.dynamic.walk import Walk
 from jaxchoice.errors import ConvergenceError, InputError
 from jaxchoice.frames import cells
+from jaxchoice.frames.coding import Design
 from jaxchoice.frames.dynamic.cautions import cautions, runaway_drift
-from jaxchoice.frames.dynamic.periods import Periods
-from jaxchoice.frames.dynamic.random_walk import held_coefficients, random_walk
-from jaxchoice.frames.dynamic.result import DynamicFit
+from jaxchoice.frames.dynamic.filtering import Series
+from jaxchoice.frames.dynamic.periods import Periods, require_room, times_of
+from jaxchoice.frames.dynamic.random_walk import RandomWalk, held_coefficients, random_walk
+from jaxchoice.frames.dynamic.result import DynamicFit, Learning
+from jaxchoice.frames.dynamic.rows import Rows
+from jaxchoice.frames.dynamic.summary import ALL_TERMS
 from jaxchoice.frames.sample import Sample
 from jaxchoice.frames.scaling import standardize
-from jaxchoice.observations import Observations
+from jaxchoice.numerics.gaussian import Gaussian, Information
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.sampling import ExactSUN
 
 FILTERS: dict[str, FilterMethod] = {"ep": EP(), "adf": ADF(), "particles": ParticleFilter(), "exact": ExactSUN()}
 MOST_CORRELATED_ALTERNATIVES = 30
-MOST_STATE_ENTRIES = 2**26
 
 
 def fit_dynamic(
@@ -37,46 +43,111 @@ def fit_dynamic(
     seed: int = 0,
     progress: Callable[[int, float], None] | None = None,
 ) -> DynamicFit:
-    """`fit` describes the options."""
-    data, coding, design, tiers, ranked = sample.data, sample.coding, sample.design, sample.tiers, sample.ranked
-    if (isinstance(filter, str) and filter not in FILTERS) or not isinstance(filter, str | FilterMethod):
-        raise cells.unknown("filter", filter, FILTERS)
-    method = FILTERS[filter] if isinstance(filter, str) else filter
-    if data.weights is not None and not isinstance(method, EP):
-        raise InputError("only the EP filter can honour sampling weights")
-    if data.time is None:
-        raise InputError("the dynamic probit needs each case's time: pass --time COLUMN (time= in from_long)")
-    n = len(coding.alternatives)
+    """docs/drift.md describes the options."""
+    data, design, n = sample.data, sample.design, len(sample.coding.alternatives)
+    clusters = data.person if sample.clusters is None else sample.clusters
+    periods, period = Periods.of(times_of(data))
+    times, repeats = periods.times, _has_repeats(sample, clusters)
+    require_room(times_of(data), len(times), len(design.names), repeats)
+    method = _filter_method(filter, weighted=data.weights is not None, clustered=repeats)
     if n > MOST_CORRELATED_ALTERNATIVES and not independent_errors:
         raise InputError(
             f"an error covariance is learned for up to {MOST_CORRELATED_ALTERNATIVES} alternatives, not {n}:"
             " pass --independent-errors (independent_errors=True in Python)"
         )
     held = held_coefficients(design, () if constant is None else constant)
-    walk = random_walk(design, standardize(design, data.mass), held)
-    periods, period = Periods.of(data.time)
-    p, n_periods = len(held), len(periods.times)
-    if n_periods * p * p > MOST_STATE_ENTRIES:
-        raise InputError(
-            f"{n_periods:,} distinct times are too many for {p} coefficients: round them to days or months"
-        )
+    form = random_walk(design, standardize(design, data.mass), held)
+    start = Walk(form.initial_cov, form.drift_cov / (np.ptp(times) or np.inf), np.eye(n))
+    free = ["error_cov"] * (not independent_errors) + ["drift_cov"] * bool(start.drift_rate.any())
+    rows = Rows.of(sample, form.to_user, period, clusters)
+    weights = rows.effective_weights
+    by_cluster = rows.cells(weights) if repeats else None
 
-    span = np.ptp(periods.times) or 1.0
-    drift_cov = (periods.gaps / span)[:, None, None] * walk.drift_cov
-    start = DynamicProbit(np.zeros(p), walk.initial_cov, np.eye(p), drift_cov, np.eye(n))  # type: ignore[arg-type]
-    free = ["error_cov"] * (not independent_errors) + ["drift_cov"] * bool(drift_cov.any())
-    covariates = design.covariates @ walk.to_user
     with jax.enable_x64(True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "learning stopped short", RuntimeWarning)
-        observations = Observations.from_rankings(
-            covariates, tiers, period=period, counts=data.counts, weights=data.weights
-        )
-        learned = learn(start, observations, free, drift_groups=walk.drift_groups.tolist(), progress=progress)
-        learned = jax.device_get(learned)
+        observations, groups, scores = rows.observations(), form.drift_groups.tolist(), None
+        if by_cluster is None:
+            learned = jax.device_get(
+                learn(start.model(times), observations, free, drift_groups=groups, progress=progress)
+            )
+            walk = Walk(
+                start.initial_cov, learned.model.drift_cov.sum(0) / (np.ptp(times) or 1), learned.model.error_cov
+            )
+        else:
+            learned, walk, scores = learn_clustered(start, observations, times, by_cluster, free, groups, progress)
     if not learned.converged:
         advice = runaway_drift(design, learned) or "Hold some terms constant, or keep the errors independent."
         raise ConvergenceError(f"learning did not converge in {learned.evaluations} evaluations. {advice}")
-    notes = cautions(data, design, learned, learns_errors=not independent_errors, ranked=ranked)
-    return DynamicFit(
-        coding, ranked, design.names, periods, walk.to_user, observations, learned, data.mass, notes, method, seed
+
+    sites, smoothed = learned.smoothed.information, Gaussian(learned.smoothed.mean, learned.smoothed.cov)
+    learning = Learning(
+        evaluations=int(learned.evaluations),
+        nobs=sample.nobs,
+        n_periods=len(times),
+        cluster=None if clusters is None else clusters.name,
+        n_clusters=None if by_cluster is None else len(by_cluster.cluster_counts),
+        weight_scale=_last_weight_scale(rows, weights),
+        drift_test=_drift_test(design, form, times, sites, scores),
     )
+    sizes = None if by_cluster is None else by_cluster.sizes
+    if walk.dependence is not None and sizes is not None:
+        sites = walk.dependence.adjusted(sites, sizes)
+        smoothed = walk.smoothed(times, sites)
+    return DynamicFit(
+        coding=sample.coding,
+        ranked=sample.ranked,
+        names=design.names,
+        to_user=form.to_user,
+        walk=walk,
+        learning=learning,
+        periods=periods,
+        sites=sites,
+        smoothed=smoothed,
+        offered=rows.offered,
+        last=rows.last_period(),
+        llf=float(learned.log_likelihood),
+        nobs=sample.nobs,
+        notes=cautions(sample, learned, not independent_errors, clusters, learning.n_clusters),
+        origin=Series(observations, walk, times, sizes, method, seed),
+        source=dict(data.source),
+    )
+
+
+def _filter_method(filter: str | FilterMethod, weighted: bool, clustered: bool) -> FilterMethod:
+    if (isinstance(filter, str) and filter not in FILTERS) or not isinstance(filter, str | FilterMethod):
+        raise cells.unknown("filter", filter, FILTERS)
+    method = FILTERS[filter] if isinstance(filter, str) else filter
+    if (weighted or clustered) and not isinstance(method, EP):
+        duty = "honour sampling weights" if weighted else "allow for repeated choices by one person or cluster"
+        raise InputError(f"only the EP filter can {duty}")
+    return method
+
+
+def _has_repeats(sample: Sample, clusters: pd.Index | None) -> bool:
+    """Whether there is dependence to allow for. One person's series is about that person, and has none."""
+    if clusters is None:
+        return False
+    counted = sample.data.mass > 0
+    if (n_clusters := clusters[counted].nunique()) == 1 and sample.clusters is not None:
+        raise InputError(f"column {cells.quoted(clusters.name)} has one value, and clusters need at least two")
+    return bool(1 < n_clusters < (counted.sum() if sample.data.counts is None else sample.data.counts[counted].sum()))
+
+
+def _last_weight_scale(rows: Rows, effective: np.ndarray) -> float:
+    if rows.weights is None:
+        return 1.0
+    latest = np.argmax(np.where(effective > 0, rows.period, -1))
+    return float(effective[latest] / rows.weights[latest])
+
+
+def _drift_test(
+    design: Design, form: RandomWalk, times: np.ndarray, sites: Information, scores: Scores | None
+) -> pd.DataFrame:
+    """For all the terms that may drift, and then for each."""
+    terms = np.unique(form.drift_groups[form.drift_groups >= 0]).tolist()
+    labels, rows = [], []
+    if terms and len(times) > 1:
+        labels = [ALL_TERMS, *(design.terms[term].term.label for term in terms)]
+        directions = [form.drift_cov, *(form.drift_cov[:, form.drift_groups == term] for term in terms)]
+        rows = drift_evidence(sites, times, form.initial_cov, directions, scores)
+    return pd.DataFrame(rows, pd.Index(labels, name="term"), list(Evidence._fields), float)

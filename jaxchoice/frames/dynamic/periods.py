@@ -5,8 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from jaxchoice.frames.data import Times
+from jaxchoice.errors import InputError
+from jaxchoice.frames.cells import quoted
+from jaxchoice.frames.data import ChoiceData, Times
 from jaxchoice.frames.times import Clock
+
+MOST_PERIODS = 20_000
+MOST_STATE_ENTRIES = 2**26
 
 
 class Periods(NamedTuple):
@@ -17,16 +22,43 @@ class Periods(NamedTuple):
     clock: Clock
 
     @classmethod
-    def of(cls, time: Times) -> tuple[Self, np.ndarray]:
+    def of(cls, time: Times, clock: Clock | None = None) -> tuple[Self, np.ndarray]:
         """The periods, and each case's."""
-        clock = Clock.suited_to(time.values)
+        clock = clock or Clock.suited_to(time.values)
         times, first, period = np.unique(clock.read(time.values), return_index=True, return_inverse=True)
         return cls(time.labels[first], times, clock), period
 
-    @property
-    def gaps(self) -> np.ndarray:
-        return np.diff(self.times, prepend=self.times[0])
+    def extended(self, time: Times, cases: pd.Index) -> tuple["Periods", np.ndarray]:
+        """With the periods of later cases, which may start in the last of these, and each of those cases' period."""
+        later, period = self.of(time, self.clock)
+        if later.times[0] < self.times[-1]:
+            raise InputError(
+                f"case {quoted(cases[period.argmin()])} has the time {quoted(later.labels[0])}, before the fit's last"
+                f" period, {quoted(self.labels[-1])}. A fit keeps no cases of earlier periods, so it cannot redo them:"
+                " leave those cases out, or fit all the data again"
+            )
+        shared = int(later.times[0] == self.times[-1])
+        labels = self.labels if shared == len(later.times) else self.labels.append(later.labels[shared:])
+        periods = Periods(labels.rename(self.labels.name), np.append(self.times, later.times[shared:]), self.clock)
+        return periods, period + len(self.times) - shared
 
     @property
     def usual_gap(self) -> float:
-        return float(np.median(self.gaps[1:])) if len(self.times) > 1 else 0.0
+        return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
+
+
+def times_of(data: ChoiceData) -> Times:
+    if data.time is None:
+        raise InputError("the dynamic probit needs each case's time: pass --time COLUMN (time= in from_long)")
+    return data.time
+
+
+def require_room(time: Times, n_periods: int, n_coefficients: int, clustered: bool) -> None:
+    """Every period holds several matrices of the state's size, which clusters double."""
+    most = min(MOST_PERIODS, MOST_STATE_ENTRIES // (n_coefficients * (1 + clustered)) ** 2)
+    if n_periods > most:
+        raise InputError(
+            f"column {quoted(time.labels.name)} gives {n_periods:,} periods, and the limit for {n_coefficients}"
+            f" coefficients is {most:,}. Is it a timestamp or an id, as {quoted(time.labels[-1])} may be? Cases with"
+            " the same time form a period, so round the times to days or months"
+        )

@@ -1,0 +1,110 @@
+"""Nyblom's (1989) test of constant coefficients against a random walk, for independent or clustered cases.
+
+With constant coefficients, the running sum of the scores wanders like a Brownian bridge. The statistic is its squared
+size, summed over time. Under clustering, its law is that of flipping the sign of each cluster's scores at random, which
+assumes nothing of how a cluster's cases depend on each other. Either law is matched in three cumulants by a chi-square.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.stats import chi2
+
+from jaxchoice.dynamic.clusters import Cells, sum_by
+from jaxchoice.numerics.gaussian import Gaussian, Information
+
+# A random walk's size lies in its slow movements, so little is lost by joining periods into a few spells.
+_MOST_SPELLS = 24
+_MOST_COLUMNS = 2048
+_MOST_CLUSTERS = 2**15
+
+
+class Evidence(NamedTuple):
+    statistic: float  # in standard deviations above what constant coefficients would give
+    p_value: float
+
+
+class Scores(NamedTuple):
+    """Each case's score `[cases, p]`, at the coefficients `path [T, p]`."""
+
+    values: np.ndarray
+    path: np.ndarray
+    cells: Cells
+
+
+def constant_fit(sites: Information, initial_cov: np.ndarray) -> Gaussian:
+    """The posterior if the coefficients never move."""
+    cov: Any = np.linalg.inv(np.sum(sites.precision, 0) + np.linalg.inv(initial_cov))
+    return Gaussian(cov @ np.sum(sites.shift, 0), cov)
+
+
+def drift_evidence(
+    sites: Information,
+    times: np.ndarray,
+    initial_cov: np.ndarray,
+    directions: Sequence[np.ndarray],
+    scores: Scores | None = None,
+) -> list[Evidence]:
+    """For each of the `directions [p, k]`, whether the coefficients move along it. Without `scores`, cases are
+    independent. `sites` are those of independent cases in either event, and there must be at least two periods.
+    """
+    (n_periods, p), (mean, cov) = sites.shift.shape, constant_fit(sites, initial_cov)
+    n_spells = min(n_periods, _MOST_SPELLS, max(_MOST_COLUMNS // p, 2))
+    spell = np.arange(n_periods) * n_spells // n_periods
+    precision = sum_by(spell, np.reshape(sites.precision, (n_periods, -1))).reshape(n_spells, p, p)
+    gaps = np.diff(np.bincount(spell, times) / np.bincount(spell))
+
+    def bridge(rows: np.ndarray) -> np.ndarray:
+        """From scores by spell to their running sums, less what the constant fit takes up.
+
+        They are in units of the coefficients, so that one term's drift does not show in another's test.
+        """
+        running = rows.reshape(-1, n_spells, p).cumsum(1)
+        taken = np.tensordot(running[:, -1] @ cov, precision.cumsum(0)[:-1], (1, 2))
+        return (running[:, :-1] - taken) @ cov * np.sqrt(gaps / gaps.sum())[:, None]
+
+    if scores is None:
+        values, axes = np.linalg.eigh(precision)
+        parts = bridge(block_diag(*(axes * np.sqrt(np.maximum(values, 0))[:, None]).mT))
+        observed = bridge(sum_by(spell, np.asarray(sites.shift)) - precision @ mean)[0]
+    else:
+        parts = bridge(_by_cluster(scores, sites, np.asarray(mean), spell))
+        observed = parts.sum(0)
+    return [_evidence(observed @ along, parts @ along, signs=scores is not None) for along in directions]
+
+
+def _by_cluster(scores: Scores, sites: Information, constant: np.ndarray, spell: np.ndarray) -> np.ndarray:
+    """`[clusters, spells * p]`: the scores, moved from the path to the `constant` coefficients."""
+    cells, n_spells = scores.cells, spell[-1] + 1
+    moved = np.einsum("tpq,tq->tp", sites.precision, scores.path - constant)
+    share = np.divide(cells.mass, cells.sizes.mass[cells.period], out=0 * cells.mass, where=cells.mass > 0)
+    totals = cells.totals(scores.values) + share[:, None] * moved[cells.period]
+    # Unions of clusters are independent too, and this many measure the spread as well as more would.
+    cluster = cells.cluster % _MOST_CLUSTERS
+    n_clusters = cluster.max() + 1
+    return sum_by(cluster * n_spells + spell[cells.period], totals, n_clusters * n_spells).reshape(n_clusters, -1)
+
+
+def _evidence(observed: np.ndarray, parts: np.ndarray, signs: bool) -> Evidence:
+    """Compare `observed [spells, k]` with sums of `parts [count, spells, k]` times random signs or normals."""
+    values, axes = np.linalg.eigh(np.tensordot(parts, parts, ((0, 1), (0, 1))))
+    varies = values > 1e-12 * values[-1]
+    whitening = axes[:, varies] / np.sqrt(values[varies])
+    rows = (parts @ whitening).reshape(len(parts), -1)
+    gram = rows.T @ rows
+    second, third = np.sum(gram**2), np.sum(gram @ gram * gram)
+    if signs:
+        # A squared sign is always 1, so the products of a part with itself do not vary.
+        own = np.sum(rows**2, 1)
+        second -= np.sum(own**2)
+        third += 2 * np.sum(own**3) - 3 * own @ np.sum(rows @ gram * rows, 1)
+    if second <= 1e-12:
+        return Evidence(0.0, 1.0)
+    statistic = (np.sum((observed @ whitening) ** 2) - np.trace(gram)) / np.sqrt(2 * second)
+    freedom = second**3 / max(third, 1e-4 * second**1.5) ** 2
+    p_value = chi2.sf(freedom + statistic * np.sqrt(2 * freedom), freedom)
+    # No pattern of signs is rarer than it and its mirror image.
+    least = 0.5 ** (np.count_nonzero(own) - 1.0) if signs else 0.0
+    return Evidence(float(statistic), float(max(p_value, least)))
