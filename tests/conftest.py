@@ -51,3 +51,17 @@ def release_compiled_code():
     """Thousands of live executables exhaust a process's memory maps."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def compilations():
+    """The name of each program that is compiled, or read from the cache, during the test."""
+    names = []
+
+    def note(event, _, **details):
+        if event.endswith("/backend_compile_duration"):
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)

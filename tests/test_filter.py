@@ -11,6 +11,8 @@ from scipy.special import log_ndtr, softmax
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def observed(covariates, tiers, period, **options):
     return jc.Observations.from_rankings(covariates, tiers, period=period, **options)

@@ -8,6 +8,8 @@ from samples import series
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 @pytest.fixture(scope="module")
 def filtered():

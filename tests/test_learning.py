@@ -8,6 +8,8 @@ from scipy.optimize import minimize_scalar
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 TRUTH = jc.DynamicProbit(
     np.zeros(2), np.eye(2), np.diag([0.95, 0.5]), np.diag([0.05, 0.6]), np.array([[1.0, -0.5], [-0.5, 2.0]])
 )

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchoice.dynamic.driver import scan_periods, select
-from jaxchoice.dynamic.ep import blocks_of
 from jaxchoice.dynamic.model import DynamicProbit, prepared
 from jaxchoice.dynamic.results import Filtered
 from jaxchoice.dynamic.sampled import Report, sampled_result
 from jaxchoice.numerics import gaussian
 from jaxchoice.numerics.arrays import is_covariance
+from jaxchoice.numerics.compiling import compiled
 from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.numerics.normal import CERTAIN
 from jaxchoice.numerics.truncated import Proposal
@@ -21,7 +21,7 @@ from jaxchoice.numerics.weights import effective_size, log_mean, weighted_moment
 from jaxchoice.observations import Inequalities
 from jaxchoice.posterior import ep, sampling
 from jaxchoice.posterior.sampling import Sampler, Weighted
-from jaxchoice.posterior.sites import Blocks, flat_sites
+from jaxchoice.posterior.sites import Blocks, flat_sites, make_blocks
 from jaxchoice.posterior.sun import Joint, stacked
 
 # With more inequalities in a period, draws from EP keep more of their weight than tilted ones, and cost less.
@@ -48,10 +48,10 @@ def _tilted(key: Array, prior: Gaussian, blocks: Blocks, inside: Array, count: i
     return Weighted(gaussian.draw(gaussian_key, given, count), log_weights), Gaussian(mean, between + given.cov)
 
 
-@jax.jit
+@compiled()
 def run(key: Array, model: DynamicProbit, data: Inequalities, method: ADF) -> Filtered:
     model, valid = prepared(model, data.design)
-    blocks, slots = blocks_of(model, data), data.longest * data.share.shape[1]
+    blocks, slots = make_blocks(data, model.error_cov), data.longest * data.share.shape[1]
     tilts = not (data.tied or data.repeated) and slots * data.levels.shape[1] <= _MOST_TILTED
 
     def step(scratch: Any, prior: Gaussian, period: Array) -> tuple[Any, Gaussian, Report]:
@@ -61,7 +61,7 @@ def run(key: Array, model: DynamicProbit, data: Inequalities, method: ADF) -> Fi
             sample, posterior = _tilted(own_key, prior, select(blocks, index), index < last, method.draws)
             converged = jnp.array(True)
         else:
-            done = ep.update(prior, blocks, first, last, scratch, data, ep.EP())
+            done = ep.update(prior, data, model.error_cov, (period, period + 1), scratch, ep.EP())
             priors, points = sampling.repeated(prior, method.draws), sampling.likelihood_points(slots)
             draws, base, ratio = sampling.guided_draws(
                 own_key, priors, done.information, blocks, first, last, data.tied, points
@@ -75,7 +75,9 @@ def run(key: Array, model: DynamicProbit, data: Inequalities, method: ADF) -> Fi
         log_predictive = jnp.where(last > first, log_mean(sample.log_weights), 0)
         return scratch, posterior, Report(*sample, log_predictive, effective_size(sample.log_weights), converged)
 
-    _, posterior, reports = scan_periods(model, data.n_periods, step, select(flat_sites(blocks), slice(data.longest)))
+    _, posterior, reports = scan_periods(
+        model, data.n_periods, step, flat_sites(data, blocks.noise.dtype, data.longest)
+    )
     return sampled_result(
         posterior, reports, (sampling.TILTING if tilts else sampling.GUIDED,) * data.n_periods, valid & data.valid
     )

@@ -27,14 +27,8 @@ class Expectations(NamedTuple):
 
 
 def expanded(model: DynamicProbit, data: Inequalities) -> DynamicProbit:
-    """With its own dynamics for each period, and errors as differences, so that gradients come in that form."""
-    shape = (data.n_periods, *model.initial_cov.shape)
-    return replace(
-        model,
-        transition=jnp.broadcast_to(model.transition, shape),
-        drift_cov=jnp.broadcast_to(model.drift_cov, shape),
-        error_cov=difference_form(model.error_cov, data.contrast.shape[1]),
-    )
+    """For a model with its own dynamics in each period: with errors as differences, so gradients come in that form."""
+    return replace(model, error_cov=difference_form(model.error_cov, data.contrast.shape[1]))
 
 
 def _squares(cov: Array, gradient: Array, count: Array | int) -> Array:

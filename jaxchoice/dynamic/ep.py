@@ -4,7 +4,6 @@ The filter and the smoother are the same fixed point: each site matches moments 
 differ only in whether that posterior has seen later periods. So one implicit derivative serves both.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,13 +13,12 @@ from jax import Array, lax
 from jaxchoice.dynamic.driver import kalman_filter, kalman_smoother, scan_periods, select
 from jaxchoice.dynamic.model import DynamicProbit
 from jaxchoice.numerics.differences import full_form
-from jaxchoice.numerics.fixed_point import implicit, iterate, with_derivatives_of
+from jaxchoice.numerics.fixed_point import implicit, iterate
 from jaxchoice.numerics.gaussian import Gaussian, Information, displacement
-from jaxchoice.observations import Inequalities
+from jaxchoice.numerics.sharding import map_shards, sum_over_shards
+from jaxchoice.observations import Inequalities, Rows
 from jaxchoice.posterior.ep import EP, read_block, update, write_block
-from jaxchoice.posterior.sites import Blocks, Refreshed, blend, flat_sites, make_blocks, refresh, summed
-
-Kalman = Callable[[DynamicProbit, Information], tuple[Gaussian, Array]]
+from jaxchoice.posterior.sites import blend, error_gradient, flat_sites, make_blocks, summed
 
 
 class Estimate(NamedTuple):
@@ -31,113 +29,126 @@ class Estimate(NamedTuple):
     log_evidence: Array
 
 
+class Sites(NamedTuple):
+    """Each observation's site, and their sum in each period."""
+
+    each: Information
+    information: Information
+
+
 class Run(NamedTuple):
     estimate: Estimate
-    sites: Information
+    sites: Any  # each observation's, if they were kept
     sweeps: Array
     converged: Array
 
 
-def blocks_of(model: DynamicProbit, data: Inequalities) -> Blocks:
-    return make_blocks(data, full_form(model.error_cov, data.contrast.shape[1]))
-
-
-def run_filter(model: DynamicProbit, data: Inequalities, method: EP) -> Run:
+def run_filter(model: DynamicProbit, data: Inequalities, method: EP, keep_sites: bool = False) -> Run:
     """Sequential EP: each period's sites are swept to convergence before the next period is seen."""
-    blocks = blocks_of(model, data)
 
-    def step(workspace: tuple[Information, Information], prior: Gaussian, period: Array) -> tuple[Any, Gaussian, Any]:
-        (sites, scratch), first, last = workspace, data.starts[period], data.starts[period + 1]
-        done = update(prior, blocks, first, last, scratch, data, method)
-        sites = lax.fori_loop(
-            first, last, lambda i, sites: write_block(sites, read_block(done.sites, i - first), i), sites
-        )
+    def step(workspace: tuple[Any, Information], prior: Gaussian, period: Array) -> tuple[Any, Gaussian, Any]:
+        def keep(rows: Rows, sites: Information, new: Information) -> Information:
+            first, last = data.span(rows, period, period + 1)
+            return lax.fori_loop(first, last, lambda i, old: write_block(old, read_block(new, i - first), i), sites)
+
+        sites, scratch = workspace
+        done = update(prior, data, model.error_cov, (period, period + 1), scratch, method)
+        sites = map_shards(keep, data.mesh, data.rows, sites, done.sites) if keep_sites else None
         return (sites, done.sites), done.posterior, (done.information, done.log_evidence, done.sweeps, done.converged)
 
     # Sweeps work in a scratch copy, because under `vmap` a loop copies all that it carries on every turn.
-    workspace = flat_sites(blocks), select(flat_sites(blocks), slice(data.longest))
+    dtype = model.error_cov.dtype
+    workspace = flat_sites(data, dtype) if keep_sites else None, flat_sites(data, dtype, data.longest)
     (sites, _), posterior, (information, log_evidence, sweeps, converged) = scan_periods(
         model, data.n_periods, step, workspace
     )
     return Run(Estimate(posterior, information, log_evidence), sites, sweeps, converged)
 
 
-def _by_period(tree: Any, data: Inequalities) -> Any:
-    return jax.tree.map(lambda leaf: jax.ops.segment_sum(leaf, data.period, data.n_periods), tree)
+def _visit_all(visit: Any, data: Inequalities, sites: Information) -> tuple[Any, Any]:
+    """Run `summands, new_sites = visit(rows, sites)` on as many blocks at a time as stay in cache.
+
+    Returns the blocks' summands added up by period, and the new sites.
+    """
+
+    def visit_own(rows: Rows, sites: Information) -> tuple[Any, Any]:
+        n_blocks, size = rows.share.shape
+        group = max(g for g in range(1, max(data.batch_target // size, 1) + 1) if n_blocks % g == 0)
+        grouped = jax.tree.map(lambda leaf: leaf.reshape(-1, group, *leaf.shape[1:]), (rows, sites))
+        results = lax.map(lambda some: visit(*some), grouped)
+        summands, sites = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
+        return jax.tree.map(lambda leaf: jax.ops.segment_sum(leaf, rows.period, data.n_periods), summands), sites
+
+    return sum_over_shards(visit_own, data.mesh, data.rows, sites)
 
 
-def _map_blocks(function: Callable[..., Any], data: Inequalities, *trees: Any) -> Any:
-    """Apply `function` to all blocks, as many at a time as stay in cache."""
-    n_blocks, size = data.share.shape
-    group = max(g for g in range(1, max(data.batch_target // size, 1) + 1) if n_blocks % g == 0)
-    grouped = jax.tree.map(lambda leaf: leaf.reshape(-1, group, *leaf.shape[1:]), trees)
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), lax.map(lambda xs: function(*xs), grouped))
+def _sweep(
+    data: Inequalities, error_cov: Array, method: EP, sites: Information, posterior: Gaussian, damping: Any
+) -> tuple[Sites, Array, Array]:
+    """New sites, each period's correction to the old ones' evidence, and that evidence's derivative in the errors."""
 
-
-def _information(data: Inequalities, blocks: Blocks, sites: Information) -> Information:
-    return _by_period(_map_blocks(summed, data, blocks, sites), data)
-
-
-def _refresh_all(data: Inequalities, blocks: Blocks, sites: Information, posterior: Gaussian, method: EP) -> Refreshed:
-    def visit(blocks: Blocks, sites: Information, period: Array) -> Refreshed:
-        return refresh(blocks, sites, select(posterior, period), data.tied, method.points_for(data))
-
-    return _map_blocks(visit, data, blocks, sites, data.period)
-
-
-def run_smoother(
-    model: DynamicProbit, data: Inequalities, method: EP, sites: Information | None = None
-) -> tuple[Run, Array]:
-    """EP over the whole series, from `sites`. Also returns the evidence's derivative in each observation's noise."""
-    blocks = blocks_of(model, data)
-    sites = flat_sites(blocks) if sites is None else sites
-
-    def sweep(state: tuple[Any, ...], damping: Array, _: Array) -> tuple[tuple[Any, ...], Array]:
-        sites, estimate, log_normalisers, _ = state
-        refreshed = _refresh_all(data, blocks, sites, estimate.posterior, method)
+    def visit(rows: Rows, sites: Information) -> tuple[Any, Information]:
+        blocks = make_blocks(rows, error_cov)
+        refreshed = method.refresh(data, blocks, sites, select(posterior, jnp.minimum(rows.period, data.n_periods - 1)))
         sites = blend(sites, refreshed.sites, damping)
-        information = _information(data, blocks, sites)
-        posterior, next_normalisers = kalman_smoother(model, information)
-        updated = Estimate(posterior, information, log_normalisers + _by_period(refreshed.log_correction, data))
-        return (sites, updated, next_normalisers, refreshed.noise_gradient), displacement(estimate.posterior, posterior)
+        gradient = error_gradient(rows.contrast, refreshed.noise_gradient)
+        return (summed(blocks, sites), refreshed.log_correction, gradient), sites
 
-    information = _information(data, blocks, sites)
-    posterior, log_normalisers = kalman_smoother(model, information)
-    start = sites, Estimate(posterior, information, log_normalisers), log_normalisers, jnp.zeros_like(blocks.noise)
-    tolerance = method.tolerance_for(log_normalisers)
-    done = iterate(sweep, start, displacement(posterior, posterior), tolerance, method.max_sweeps)
-    sites, estimate, _, noise_gradient = done.state
-    return Run(estimate, sites, done.turns, done.converged), noise_gradient
+    (information, correction, gradient), sites = _visit_all(visit, data, sites)
+    return Sites(sites, information), correction, gradient.sum(0)
+
+
+def no_sites(model: DynamicProbit, data: Inequalities) -> Sites:
+    shapes, dtype = (model.initial_cov.shape, model.initial_mean.shape), model.error_cov.dtype
+    return Sites(flat_sites(data, dtype), Information(*(jnp.zeros((data.n_periods, *part), dtype) for part in shapes)))
+
+
+def run_smoother(model: DynamicProbit, data: Inequalities, method: EP, sites: Sites | None = None) -> tuple[Run, Array]:
+    """EP over the whole series, from `sites`. Also returns the evidence's `[n, n]` derivative in the errors."""
+    sites = no_sites(model, data) if sites is None else sites
+    unknown = Gaussian(sites.information.shift, sites.information.precision)
+    zeros, no_gradient = jnp.zeros_like(unknown.mean[:, 0]), 0 * full_form(model.error_cov, data.contrast.shape[1])
+
+    def turn(state: tuple[Any, ...], damping: Array, count: Array) -> tuple[tuple[Any, ...], Array]:
+        sites, before, log_normalisers, *_ = state
+        # The first turn only smooths the starting sites. Done inside the loop, the smoother is compiled once.
+        sites, correction, gradient = lax.cond(
+            count < 0,
+            lambda: (sites, zeros, no_gradient),
+            lambda: _sweep(data, model.error_cov, method, sites.each, before, damping),
+        )
+        after, next_normalisers = kalman_smoother(model, sites.information)
+        return (sites, after, next_normalisers, log_normalisers + correction, gradient), displacement(before, after)
+
+    start, like = (sites, unknown, zeros, zeros, no_gradient), displacement(unknown, unknown)
+    done = iterate(turn, start, like, method.tolerance_for(zeros), method.max_sweeps, primed=False)
+    (each, information), posterior, _, log_evidence, gradient = done.state
+    return Run(Estimate(posterior, information, log_evidence), each, done.turns, done.converged), gradient
 
 
 def differentiable(run: Run, model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool) -> Estimate:
     """The estimate of a run that saw no derivatives, with those of its fixed point in `model` and `data`."""
-    kalman = kalman_smoother if smoothed else kalman_filter
 
-    def estimate(inputs: tuple[DynamicProbit, Inequalities], sites: Information) -> Estimate:
+    def sweep(inputs: tuple[DynamicProbit, Inequalities], sites: Information) -> tuple[Information, Estimate]:
         model, data = inputs
-        blocks = blocks_of(model, data)
+        information, _ = _visit_all(
+            lambda rows, own: (summed(make_blocks(rows, model.error_cov), own), None), data, sites
+        )
+        posterior, log_normalisers = (kalman_smoother if smoothed else kalman_filter)(model, information)
+        refreshed, correction, _ = _sweep(data, model.error_cov, method, sites, posterior, 1)
+        return refreshed.each, Estimate(posterior, information, log_normalisers + correction)
 
-        def sweep(sites: Information) -> tuple[Information, Estimate]:
-            information = _information(data, blocks, sites)
-            posterior, log_normalisers = kalman(model, information)
-            refreshed = _refresh_all(data, blocks, sites, posterior, method)
-            log_evidence = log_normalisers + _by_period(refreshed.log_correction, data)
-            return refreshed.sites, Estimate(posterior, information, log_evidence)
-
-        tolerance = method.tolerance_for(sites.shift) / 10
-        return sweep(implicit(lambda sites: sweep(sites)[0], sites, tolerance, method.max_sweeps))[1]
-
-    return with_derivatives_of(estimate, (model, data), run.sites, run.estimate)
+    tolerance = method.tolerance_for(model.error_cov) / 10
+    return implicit(sweep, (model, data), (run.sites, run.estimate), tolerance, method.max_sweeps)[1]
 
 
-def evidence(model: DynamicProbit, data: Inequalities, method: EP, sites: Information | None) -> tuple[Array, Run]:
+def evidence(model: DynamicProbit, data: Inequalities, method: EP, sites: Sites | None) -> tuple[Array, Run]:
     """The log evidence of whole-series EP from a warm start, with a cheap first derivative in `model`."""
-    run, noise_gradient = run_smoother(lax.stop_gradient(model), data, method, sites)
+    run, gradient = run_smoother(lax.stop_gradient(model), data, method, sites)
     if data.weighted:
         # A site with less than a whole share in its cavity does not leave the evidence stationary.
         return differentiable(run, model, data, method, smoothed=True).log_evidence.sum(), run
     # The evidence is stationary in the sites, so they can be held still.
     moving = kalman_filter(model, run.estimate.information)[1].sum()
-    moving += jnp.sum(noise_gradient * blocks_of(model, data).noise)
+    moving += jnp.sum(gradient * full_form(model.error_cov, len(gradient)))
     return run.estimate.log_evidence.sum() + (moving - lax.stop_gradient(moving)), run

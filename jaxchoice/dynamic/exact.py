@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from jaxchoice.dynamic.driver import select
-from jaxchoice.dynamic.ep import blocks_of
 from jaxchoice.dynamic.model import DynamicProbit, prepared, require_valid
 from jaxchoice.dynamic.paths import require_affordable, weighted_paths
 from jaxchoice.dynamic.results import Filtered
@@ -20,7 +19,7 @@ from jaxchoice.numerics.weights import effective_size, log_mean, weighted_moment
 from jaxchoice.observations import Inequalities
 from jaxchoice.posterior import sampling
 from jaxchoice.posterior.sampling import ExactSUN, Weighted
-from jaxchoice.posterior.sites import Blocks
+from jaxchoice.posterior.sites import Blocks, make_blocks
 from jaxchoice.posterior.static import require_sun, try_rejection
 from jaxchoice.posterior.sun import SUN, Joint, latent_size, observed_rows
 
@@ -28,10 +27,11 @@ from jaxchoice.posterior.sun import SUN, Joint, latent_size, observed_rows
 @jax.jit
 def _prepare(model: DynamicProbit, data: Inequalities) -> tuple[DynamicProbit, Blocks]:
     model, _ = prepared(model, data.design)
-    return model, blocks_of(model, data)
+    return model, make_blocks(data, model.error_cov)
 
 
 def _on_host(model: DynamicProbit, data: Inequalities) -> tuple[DynamicProbit, Blocks, np.ndarray]:
+    sampling.require_one_device("the exact filter", data)
     require_valid(model)
     if is_traced(result := _prepare(model, data)):
         raise InputError("the exact filter's state grows with every period, so it cannot run under jit, vmap or grad")

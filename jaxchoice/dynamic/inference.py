@@ -1,9 +1,7 @@
 """`filter` and `smooth`: checked input, one compiled call, and a result that says whether it can be trusted."""
 
-from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -12,37 +10,41 @@ from jaxchoice.dynamic import adf, exact, particles
 from jaxchoice.dynamic.adf import ADF
 from jaxchoice.dynamic.ep import differentiable, run_filter, run_smoother
 from jaxchoice.dynamic.model import DynamicProbit, conformed, prepared, require_valid
+from jaxchoice.dynamic.padding import at_rest_after, padded, trimmed
 from jaxchoice.dynamic.particles import ParticleFilter
 from jaxchoice.dynamic.results import Filtered, Posterior
 from jaxchoice.errors import ConvergenceError, InputError, Status
 from jaxchoice.numerics.arrays import is_single, is_traced
+from jaxchoice.numerics.compiling import compiled
 from jaxchoice.observations import Inequalities, Observations, require_observations
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.sampling import ExactSUN, require_samplable, warn_of_collapse
+from jaxchoice.posterior.status import spoiled, status_of
 from jaxchoice.posterior.sun import SUN
 
 FilterMethod = EP | ADF | ParticleFilter | ExactSUN
 _SAMPLERS: dict[type, Any] = {ADF: adf.run, ParticleFilter: particles.run, ExactSUN: exact.run}
 
 
-@partial(jax.jit, static_argnames="smoothed")
-def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool) -> Any:
+@compiled(static_argnames=("smoothed", "traced"))
+def _solve(model: DynamicProbit, data: Inequalities, n_periods: int, method: EP, smoothed: bool, traced: bool) -> Any:
+    """For a padded series. Only `traced` input can be asked for derivatives, which need all sites kept."""
     model, valid = prepared(model, data.design)
+    model = at_rest_after(model, n_periods, data.n_periods)
     frozen = lax.stop_gradient((model, data))
-    run = run_smoother(*frozen, method)[0] if smoothed else run_filter(*frozen, method)
-    converged = run.converged.all() & jnp.isfinite(run.estimate.log_evidence).all()
-    status = jnp.where(valid & data.valid, jnp.where(converged, Status.OK, Status.NOT_CONVERGED), Status.INVALID_INPUT)
-    # A product, unlike a selection, spoils the derivatives too.
-    spoiler = jnp.where(status == Status.OK, 1.0, jnp.nan)
-    posterior, information, log_evidence = jax.tree.map(
-        lambda leaf: leaf * spoiler, differentiable(run, model, data, method, smoothed)
-    )
-    parts = posterior.mean, posterior.cov, log_evidence.sum(), status, information, run.sweeps
-    return (
-        Posterior(*parts)
-        if smoothed
-        else Filtered(*parts, log_predictive=log_evidence, routes=("EP",) * data.n_periods)
-    )
+    run = run_smoother(*frozen, method)[0] if smoothed else run_filter(*frozen, method, keep_sites=traced)
+    status = status_of(valid & data.valid, run.converged.all() & jnp.isfinite(run.estimate.log_evidence).all())
+    estimate = differentiable(run, model, data, method, smoothed) if traced else run.estimate
+    (mean, cov), information, log_evidence = spoiled(estimate, status)
+    return Posterior(mean, cov, log_evidence.sum(), status, information, run.sweeps), log_evidence
+
+
+def _infer(model: DynamicProbit, data: Inequalities, method: EP, smoothed: bool) -> Any:
+    solved = _solve(*padded(model, data), data.n_periods, method, smoothed=smoothed, traced=is_traced(model, data))
+    result, log_predictive = trimmed(solved, data.n_periods)
+    if smoothed:
+        return result
+    return Filtered(**vars(result), log_predictive=log_predictive, routes=("EP",) * data.n_periods)
 
 
 def checked(model: DynamicProbit, observations: Observations) -> DynamicProbit:

@@ -12,18 +12,19 @@ import numpy as np
 from jax import Array, lax
 
 from jaxchoice.dynamic import em
-from jaxchoice.dynamic.ep import blocks_of, evidence
+from jaxchoice.dynamic.ep import Sites, evidence, no_sites
 from jaxchoice.dynamic.hyperparameters import Coordinates
 from jaxchoice.dynamic.inference import checked, require_ep
 from jaxchoice.dynamic.model import DynamicProbit, prepared, require_valid
+from jaxchoice.dynamic.padding import at_rest_after, padded, trimmed, trimmed_model
 from jaxchoice.dynamic.results import Posterior
 from jaxchoice.errors import ConvergenceError, InputError, Status
 from jaxchoice.numerics import lbfgs
 from jaxchoice.numerics.arrays import float_dtype, is_covariance, is_traced
+from jaxchoice.numerics.compiling import compiled
 from jaxchoice.numerics.gaussian import Gaussian, Information
 from jaxchoice.observations import Inequalities, Observations
 from jaxchoice.posterior.ep import EP
-from jaxchoice.posterior.sites import flat_sites
 
 # No coordinate changes by more than this in a first trial, which keeps EP's warm start useful.
 _LONGEST_MOVE = 1.5
@@ -62,15 +63,16 @@ def _begin(model: DynamicProbit, data: Inequalities, coordinates: Coordinates) -
     vectors, matrices = (jnp.full((data.n_periods, *shape), jnp.nan, dtype) for shape in ((p,), (p, p)))
     status = jnp.array(Status.NOT_CONVERGED, jnp.int32)
     unknown = Posterior(vectors, matrices, vectors[0, 0], status, Information(matrices, vectors), 0 * status)
-    return lbfgs.begin(jnp.zeros(sum(coordinates.sizes.values()), dtype), (flat_sites(blocks_of(model, data)), unknown))
+    return lbfgs.begin(jnp.zeros(sum(coordinates.sizes.values()), dtype), (no_sites(model, data), unknown))
 
 
-@partial(jax.jit, static_argnames=("by_em", "tolerance"))
+@compiled(static_argnames=("by_em",))
 def _resume(
     search: lbfgs.Search,
     trace: Array,
     start: DynamicProbit,
     data: Inequalities,
+    n_periods: int,
     coordinates: Coordinates,
     method: EP,
     by_em: bool,
@@ -78,19 +80,26 @@ def _resume(
     tolerance: float,
     until: int,
 ) -> tuple[lbfgs.Search, Learned, Array]:
-    """Search on until `until` evaluations are spent. Also returns the outcome so far, and whether it is final."""
+    """Search a padded series until `until` evaluations are spent. Also returns the outcome, and whether it is final."""
     start, valid = prepared(start, data.design)
     scale = jnp.sqrt(coordinates.curvature(data)).astype(search.point.dtype)
+
+    def locate(point: Array) -> tuple[DynamicProbit, Array]:
+        model, log_prior = coordinates.locate(start, point / scale)
+        return at_rest_after(model, n_periods, data.n_periods), log_prior
 
     def evaluate(model: DynamicProbit, warm: tuple[Any, Posterior]) -> tuple[Array, tuple[Any, Posterior]]:
         log_evidence, run = evidence(model, data, method, warm[0])
         (mean, cov), information, _ = run.estimate
         smoothed = Posterior(mean, cov, log_evidence, jnp.array(Status.OK, jnp.int32), information, run.sweeps)
-        return jnp.where(valid & data.valid & run.converged, log_evidence, jnp.nan), (run.sites, smoothed)
+        return jnp.where(valid & data.valid & run.converged, log_evidence, jnp.nan), (
+            Sites(run.sites, information),
+            smoothed,
+        )
 
     def descend(score: Callable[[DynamicProbit, Any], tuple[Array, Any]]) -> Callable[[lbfgs.Search], lbfgs.Search]:
         def loss(point: Array, warm: Any) -> tuple[Array, Any]:
-            model, log_prior = coordinates.locate(start, point / scale)
+            model, log_prior = locate(point)
             value, warm = score(model, warm)
             return -value - prior_weight * log_prior, warm
 
@@ -99,7 +108,7 @@ def _resume(
     def em_step(search: lbfgs.Search) -> lbfgs.Search:
         """The E-step at the last M-step's answer, and the next M-step, whose move is kept as the direction."""
         point = search.point + search.direction
-        model = em.expanded(coordinates.locate(start, point / scale)[0], data)
+        model = em.expanded(locate(point)[0], data)
         (value, warm), gradient = jax.value_and_grad(evaluate, has_aux=True)(model, search.warm)
         known = em.expect(model, gradient, Gaussian(warm[1].mean, warm[1].cov), data)
         improve = descend(
@@ -203,6 +212,7 @@ def learn(
     tolerance = tolerance or (1e-4 if float_dtype(*jax.tree.leaves(model), data.design).itemsize == 8 else 1e-2)
 
     model, data = lax.stop_gradient((model, data)) if is_traced(model, data) else (model, data)
+    n_periods, (model, data) = data.n_periods, padded(model, data)
     search = _begin(model, data, coordinates)
     trace: Any = np.full(max_evaluations, np.nan, search.point.dtype)
     stepwise = progress is not None and not is_traced(search)
@@ -210,15 +220,20 @@ def learn(
         progress(0, np.nan)
     for until in range(1 if stepwise else max_evaluations, max_evaluations + 1):
         search, learned, final = _resume(
-            search, trace, model, data, coordinates, ep, by_em, float(prior_weight), tolerance, until
+            search, trace, model, data, n_periods, coordinates, ep, by_em, float(prior_weight), float(tolerance), until
         )
         trace = learned.trace
         if is_traced(final):
-            return learned
+            break
         if progress is not None:
             progress(int(learned.evaluations), float(learned.log_likelihood))
         if final:
             break
+    learned = replace(
+        learned, model=trimmed_model(learned.model, n_periods), smoothed=trimmed(learned.smoothed, n_periods)
+    )
+    if is_traced(final):
+        return learned
     if int(learned.smoothed.status) != Status.OK:
         raise ConvergenceError("EP did not converge for the starting model; `smooth` on it says more")
     if not learned.converged:

@@ -7,17 +7,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchoice.dynamic.driver import scan_periods
-from jaxchoice.dynamic.ep import blocks_of, run_filter
+from jaxchoice.dynamic.ep import run_filter
 from jaxchoice.dynamic.model import DynamicProbit, prepared
+from jaxchoice.dynamic.paths import moved
 from jaxchoice.dynamic.results import Filtered
 from jaxchoice.dynamic.sampled import Report, sampled_result
 from jaxchoice.errors import InputError
-from jaxchoice.numerics.arrays import diagonal, dot
+from jaxchoice.numerics.arrays import diagonal
+from jaxchoice.numerics.compiling import compiled
 from jaxchoice.numerics.gaussian import Gaussian, condition_each
 from jaxchoice.numerics.weights import effective_size, log_mean, resample, weighted_moments
 from jaxchoice.observations import Inequalities
 from jaxchoice.posterior import sampling
 from jaxchoice.posterior.ep import EP
+from jaxchoice.posterior.sites import make_blocks
 
 _PROPOSALS = ("ep", "optimal", "bootstrap")
 _CANDIDATES = 8
@@ -47,21 +50,17 @@ class ParticleFilter:
         return self.particles
 
 
-@jax.jit
+@compiled()
 def run(key: Array, model: DynamicProbit, data: Inequalities, method: ParticleFilter) -> Filtered:
     model, valid = prepared(model, data.design)
-    blocks, reference, count = blocks_of(model, data), run_filter(model, data, EP()), method.particles
+    blocks, reference, count = make_blocks(data, model.error_cov), run_filter(model, data, EP()), method.particles
     points = sampling.likelihood_points(data.longest * data.share.shape[1])
     candidates = _CANDIDATES if method.proposal == "optimal" else 1
 
-    def step(
-        cloud: tuple[Array, Array], prior: Gaussian, period: Array
-    ) -> tuple[tuple[Array, Array], Gaussian, Report]:
-        (particles, log_weights), (transition, drift_cov) = cloud, model.dynamics(period)
+    def step(cloud: tuple[Array, Array], _: Gaussian, period: Array) -> tuple[tuple[Array, Array], Gaussian, Report]:
+        particles, log_weights = cloud
         parent_key, move_key, pick_key = jax.random.split(jax.random.fold_in(key, period), 3)
-        # The initial state is Gaussian, so it is integrated out instead of drawn.
-        centres = jnp.where(period == 0, prior.mean, dot(particles, transition.T))
-        cov = jnp.where(period == 0, prior.cov, drift_cov)
+        centres, cov = moved(model, particles, period)
         guide = jax.tree.map(
             lambda part: part[period] * (method.proposal != "bootstrap"), reference.estimate.information
         )

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchoice.dynamic.results import Filtered
-from jaxchoice.errors import Status
 from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.posterior.sampling import LEAST_EFFECTIVE
+from jaxchoice.posterior.status import spoiled, status_of
 
 
 class Report(NamedTuple):
@@ -25,12 +25,8 @@ def sampled_result(
 ) -> Filtered:
     collapsed = (reports.ess < LEAST_EFFECTIVE) | strayed
     converged = reports.converged.all() & jnp.isfinite(reports.log_predictive).all()
-    status = jnp.where(converged, jnp.where(collapsed.any(), Status.COLLAPSED, Status.OK), Status.NOT_CONVERGED)
-    status = jnp.where(valid, status, Status.INVALID_INPUT)
-    mean, cov, log_predictive, draws = jax.tree.map(
-        lambda leaf: leaf * jnp.where(status > Status.COLLAPSED, jnp.nan, 1),
-        (*posterior, reports.log_predictive, reports.draws),
-    )
+    status = status_of(valid, converged, collapsed.any())
+    mean, cov, log_predictive, draws = spoiled((*posterior, reports.log_predictive, reports.draws), status)
     return Filtered(
         mean,
         cov,

@@ -71,20 +71,41 @@ def map_batch(
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:total].reshape(batch + x.shape[2:]), results)
 
 
+def in_chunks(function: Callable[[slice], Sequence[Any]], count: int, chunk: int | None) -> Sequence[Any]:
+    """The arrays of `function(slice(count))`, computed on the host `chunk` rows at a time to keep temporaries small."""
+    if chunk is None or count <= chunk:
+        return function(slice(count))
+    results = [_aligned((count, *part.shape[1:]), part.dtype) for part in function(slice(1))]
+    for start in range(0, count, chunk):
+        for result, part in zip(results, function(slice(start, start + chunk)), strict=True):
+            result[start : start + chunk] = part
+    return results
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that starts on a cache line, which JAX's CPU backend takes over without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
 def block_size(group_sizes: np.ndarray, overhead: int, largest: int) -> int:
-    """The power of two that cuts ragged groups into blocks most cheaply, if a block costs `overhead` extra items."""
-    sizes = 2 ** np.arange(largest.bit_length())
-    return int(min(sizes, key=lambda size: (-(-group_sizes // size)).sum() * (size + overhead)))
+    """The round size that cuts ragged groups into blocks most cheaply, if a block costs `overhead` extra items."""
+    sizes = [1 << power for power in range(largest.bit_length())]
+    sizes += [3 * size // 2 for size in sizes if 16 <= size <= largest / 2]
+    return min(sizes, key=lambda size: (-(-group_sizes // size)).sum() * (size + overhead))
 
 
-def cut_into_blocks(group: np.ndarray, n_groups: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lay items out in blocks of `size`, each block within one group.
+def cut_into_blocks(
+    group: np.ndarray, n_groups: int, size: int, n_blocks: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Lay items out in blocks of `size`, each block within one group. By default, `n_blocks` is a round number.
 
     Returns each slot's item as `[blocks, size]`, with -1 for padding, and each group's first block as `[n_groups + 1]`.
     """
     counts = np.bincount(group, minlength=n_groups)
     starts = np.pad(np.cumsum(-(-counts // size)), (1, 0))
     order = np.argsort(group, kind="stable")
-    slots = np.full(bucket(int(starts[-1])) * size, -1)
+    slots = np.full((n_blocks or bucket(int(starts[-1]))) * size, -1)
     slots[np.arange(len(group)) + (starts[:-1] * size - np.cumsum(counts) + counts)[group[order]]] = order
     return slots.reshape(-1, size), starts

@@ -12,14 +12,13 @@ from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
-from jaxchoice.numerics import normal, plackett, rules, small, tilting
+from jaxchoice.numerics import normal, plackett, rules, small, tails, tilting
 from jaxchoice.numerics.arrays import as_array, float_dtype, require_covariance, require_finite, symmetric
 from jaxchoice.numerics.batching import map_batch
 
 CLOSED_FORM_DIMENSIONS = 3
 MOST_DIMENSIONS = 63  # that models ask for, once for each case
 DEFAULT_POINTS = 4096
-_TAIL_NODES = 20
 
 
 class Terms(NamedTuple):
@@ -53,19 +52,17 @@ def _closed_form_terms(mean: Array, cov: Array) -> Terms:
         rate, shrinkage = normal.hazard(mean / sd)
         return Terms(normal.log_cdf(mean / sd)[0], rate / sd, -shrinkage / cov)
     *terms, trusted = plackett.orthant_terms(mean, cov)
-    in_tail = partial(_reordered, rule=rules.hermite(len(mean) - 1, _TAIL_NODES))
 
     def mend(state: tuple[Terms, Array]) -> tuple[Terms, Array]:
         terms, pending = state
         index = jnp.argmax(pending)
-        exact = _differentiated(in_tail, *(lax.dynamic_slice_in_dim(x, index, 1, -1) for x in (mean, cov)))
-        mended = jax.tree.map(lambda old, new: lax.dynamic_update_slice_in_dim(old, new, index, -1), terms, exact)
+        exact = Terms(*tails.orthant_terms(mean[..., index], cov[..., index]))
+        mended = jax.tree.map(lambda old, new: lax.dynamic_update_index_in_dim(old, new, index, -1), terms, exact)
         return mended, pending.at[index].set(False)
 
     # Input that is not a number has nothing to mend, and must not keep the loop busy.
-    finite = jnp.isfinite(mean.sum(0) + cov.sum((0, 1)))
-    start = Terms(*(jnp.where(finite, term, jnp.nan) for term in terms))
-    return lax.while_loop(lambda state: state[1].any(), mend, (start, finite & ~trusted))[0]
+    pending = ~trusted & jnp.isfinite(small.inner(mean, small.diagonal(cov)))
+    return lax.while_loop(lambda state: state[1].any(), mend, (Terms(*terms), pending))[0]
 
 
 _merging = custom_vmap(_closed_form_terms)

@@ -8,6 +8,7 @@ absolute, so each result says whether it is large enough to trust.
 import math
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxchoice.numerics import small
@@ -18,60 +19,78 @@ from jaxchoice.numerics.rules import legendre
 _NODES = 16
 
 
-def _path(room: Array) -> tuple[Array, Array]:
-    """Nodes and weights on [0, 1], crowded towards a singularity that lies about `room` beyond 1."""
-    rule, shape = legendre(_NODES), (-1,) + (1,) * room.ndim
-    nodes, weights = (part.astype(room.dtype).reshape(shape) for part in rule)
-    low, high = jnp.sqrt(jnp.sqrt(room)), jnp.sqrt(jnp.sqrt(1 + room))
-    root = low + (high - low) * nodes
-    return 1 + room - root**4, 4 * weights * (high - low) * root**3
+def _nodes(like: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss–Legendre nodes and weights, along a new first axis."""
+    nodes, weights = (part.astype(like.dtype).reshape(-1, *(1,) * like.ndim) for part in legendre(_NODES))
+    return nodes, weights
 
 
-def _pair_pdf(x: Array, y: Array, r: Array) -> Array:
-    rest = 1 - r * r
-    return jnp.exp((2 * r * x * y - x * x - y * y) / (2 * rest)) / (2 * math.pi * jnp.sqrt(rest))
+def _inverse_root(x: Array) -> Array:
+    """XLA turns a division by a square root into `rsqrt`, which on CPUs can be several times slower than this."""
+    return jnp.sqrt(1 / x)
+
+
+def _pair_pdf(x: Array, y: Array, r: Array, steepness: Array) -> Array:
+    """`steepness` is `1 / sqrt(1 - r²)`."""
+    return jnp.exp((r * x * y - (x * x + y * y) / 2) * steepness**2) * steepness / (2 * math.pi)
 
 
 def _pair_cdf(x: Array, y: Array, r: Array) -> Array:
-    along, weights = _path(1 - r * r)
-    return cdf(x) * cdf(y) + r * small.total(weights * _pair_pdf(x, y, along * r))
+    """Integrates over `w`, with `w⁴ = (1 - |r|) / (1 + |r|)`: that crowds the nodes where `|r|` nears 1."""
+    sign, (nodes, weights) = jnp.where(r < 0, -1, 1).astype(r.dtype), _nodes(r)
+    end = jnp.sqrt(jnp.sqrt((1 - sign * r) / (1 + sign * r)))
+    w = end + (1 - end) * nodes
+    ratio = w**4
+    shared = 1 / (ratio * (1 + ratio))
+    exponent = (1 + ratio) * ((x + sign * y) ** 2 + (x - sign * y) ** 2 * (1 + ratio) * shared) / 8
+    integral = small.total(weights * w * ratio * shared * jnp.exp(-exponent))
+    return cdf(x) * cdf(y) + sign * (1 - end) * integral * (2 / math.pi)
 
 
 def _determinant(rxy: Array, rxz: Array, ryz: Array) -> Array:
     return (1 - rxy * rxy) * (1 - rxz * rxz) - (ryz - rxy * rxz) ** 2
 
 
-def _edge(x: Array, y: Array, z: Array, rxy: Array, rxz: Array, ryz: Array) -> Array:
+def _edge(x: Array, y: Array, z: Array, rxy: Array, rxz: Array, ryz: Array, inverse_root_det: Array) -> Array:
     """The trivariate probability's derivative in `rxy`."""
     rest = 1 - rxy * rxy
-    margin = z * rest - x * (rxz - rxy * ryz) - y * (ryz - rxy * rxz)
-    return _pair_pdf(x, y, rxy) * cdf(margin / jnp.sqrt(_determinant(rxy, rxz, ryz) * rest))
+    margin, steepness = z * rest - x * (rxz - rxy * ryz) - y * (ryz - rxy * rxz), _inverse_root(rest)
+    return _pair_pdf(x, y, rxy, steepness) * cdf(margin * steepness * inverse_root_det)
 
 
 def _bivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     rho = r[0, 1]
     rest = 1 - rho * rho
-    faces = cdf((x[::-1] - rho * x) / jnp.sqrt(rest))
-    return _pair_cdf(x[0], x[1], rho), faces, (1 - small.eye_like(r)) * _pair_pdf(x[0], x[1], rho), rest
+    steepness = _inverse_root(rest)
+    edges = (1 - small.eye_like(r)) * _pair_pdf(x[0], x[1], rho, steepness)
+    return _pair_cdf(x[0], x[1], rho), cdf((x[::-1] - rho * x) * steepness), edges, rest
+
+
+def _switched_on(x: Array, r01: Array, r02: Array, r12: Array, det: Array) -> Array:
+    """What the first variable's correlations add, on nodes crowded towards the singularity beyond their values."""
+    room, (nodes, weights) = det / (1 - r12 * r12), _nodes(det)
+    low, high = jnp.sqrt(jnp.sqrt(room)), jnp.sqrt(jnp.sqrt(1 + room))
+    root = low + (high - low) * nodes
+    first, second = (1 + room - root**4) * r01, (1 + room - root**4) * r02
+    inverse_root_det = _inverse_root(_determinant(first, second, r12))
+    change = r01 * _edge(x[0], x[1], x[2], first, second, r12, inverse_root_det)
+    change += r02 * _edge(x[0], x[2], x[1], second, first, r12, inverse_root_det)
+    return 4 * (high - low) * small.total(weights * root**3 * change)
 
 
 def _trivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     # Row i of each holds variable i's part, in cyclic order, so that one traced formula serves all three.
-    y, z = jnp.roll(x, -1, 0), jnp.roll(x, -2, 0)
-    rxy = jnp.stack([r[0, 1], r[1, 2], r[2, 0]])
-    ryz, rxz = jnp.roll(rxy, -1, 0), jnp.roll(rxy, -2, 0)
-    sy, sz = jnp.sqrt(1 - rxy * rxy), jnp.sqrt(1 - rxz * rxz)
-    faces = _pair_cdf((y - rxy * x) / sy, (z - rxz * x) / sz, (ryz - rxy * rxz) / (sy * sz))
-    det = _determinant(r[0, 1], r[0, 2], r[1, 2])
-    along, weights = _path(det / (1 - r[1, 2] ** 2))
-    first, second = along * r[0, 1], along * r[0, 2]
-    change = r[0, 1] * _edge(x[0], x[1], x[2], first, second, r[1, 2])
-    change += r[0, 2] * _edge(x[0], x[2], x[1], second, first, r[1, 2])
-    xy, yz, zx = _edge(x, y, z, rxy, rxz, ryz)
-    zero = jnp.zeros_like(xy)
-    edges = jnp.stack([jnp.stack(row) for row in ([zero, xy, zx], [xy, zero, yz], [zx, yz, zero])])
-    probability = cdf(x[0]) * _pair_cdf(x[1], x[2], r[1, 2]) + small.total(weights * change)
-    return probability, faces, edges, det / (1 - rxy * rxy).max(0)
+    own, following, last = np.arange(3), np.array([1, 2, 0]), np.array([2, 0, 1])
+    y, z = small.take(x, following), small.take(x, last)
+    rxy, rxz, ryz = small.take(r, own, following), small.take(r, own, last), small.take(r, following, last)
+    by_y, by_z = _inverse_root(1 - rxy * rxy), _inverse_root(1 - rxz * rxz)
+    faces = _pair_cdf((y - rxy * x) * by_y, (z - rxz * x) * by_z, (ryz - rxy * rxz) * by_y * by_z)
+    r01, r02, r12 = r[0, 1], r[0, 2], r[1, 2]
+    det = _determinant(r01, r02, r12)
+    probability = cdf(x[0]) * _pair_cdf(x[1], x[2], r12) + _switched_on(x, r01, r02, r12, det)
+    edges = small.stored(_edge(x, y, z, rxy, rxz, ryz, _inverse_root(det)))
+    edges = (1 - small.eye_like(r)) * small.take(edges, np.array([[0, 0, 2], [0, 0, 1], [2, 1, 0]]))
+    return probability, faces, edges, det / (1 - jnp.minimum(jnp.minimum(r01 * r01, r02 * r02), r12 * r12))
 
 
 def _standardized(mean: Array, cov: Array) -> tuple[Array, Array, Array]:
@@ -93,11 +112,10 @@ def orthant_terms(mean: Array, cov: Array) -> tuple[Array, Array, Array, Array]:
     """log P(z > 0), its gradient and Hessian in `mean [d, ...]`, and whether they can be trusted."""
     x, r, sd = _standardized(mean, cov)
     probability, faces, edges, room = (_bivariate if len(mean) == 2 else _trivariate)(x, r)
-    edges = small.stored(edges)
     # The limits keep the error of log P under 1e-6 in float64, and 1e-3 in float32.
     smallest = 1e-3 if is_single(x) else jnp.clip(1e-9 / room**2, 1e-8, 1e-3)
     trusted = probability > smallest
-    probability = jnp.where(trusted, probability, 1)
+    probability = jnp.where(probability <= smallest, 1, probability)  # a NaN stays
     slope = pdf(x) * faces
     curvature = edges - small.eye_like(r) * (x * slope + small.inner(r, edges))
     gradient = slope / (probability * sd)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxchoice.numerics.arrays import dot
@@ -36,6 +37,7 @@ def matmul(a: Array, b: Array) -> Array:
     return matvec(a[:, :, None], b)
 
 
+@jax.jit
 def matvec(a: Array, x: Array) -> Array:
     """`[i, k, ...]` times `[k, ...]`."""
     if len(x) > 3:
@@ -67,13 +69,21 @@ def symmetric(a: Array) -> Array:
 
 
 def diagonal(a: Array) -> Array:
-    return jnp.stack([a[i, i] for i in range(len(a))])
+    return jax.lax.slice_in_dim(a.reshape(len(a) ** 2, *a.shape[2:]), 0, None, len(a) + 1)
 
 
 def eye_like(a: Array) -> Array:
     return jnp.eye(len(a), dtype=a.dtype).reshape(a.shape[:2] + (1,) * (a.ndim - 2))
 
 
+def take(a: Array, *indices: np.ndarray) -> Array:
+    """`a[*indices]` for constant indices. Unlike a stack of slices, it fuses into its readers."""
+    flat = np.ravel_multi_index(np.broadcast_arrays(*indices), a.shape[: len(indices)])
+    return a.reshape(-1, *a.shape[len(indices) :]).at[flat].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@jax.custom_jvp
+@jax.jit
 def inverse(a: Array) -> tuple[Array, Array]:
     """The inverse and the log determinant, which is NaN where the determinant is negative."""
     size = len(a)
@@ -81,15 +91,38 @@ def inverse(a: Array) -> tuple[Array, Array]:
         stacked = jnp.moveaxis(a, (0, 1), (-2, -1))
         sign, log_det = jnp.linalg.slogdet(stacked)
         return jnp.moveaxis(jnp.linalg.inv(stacked), (-2, -1), (0, 1)), log_det + jnp.log(sign)
+    if size == 1:
+        return 1 / a, jnp.log(a[0, 0])
+    column, row = np.indices((size, size))
 
-    def cofactor(i: int, j: int) -> Array:
-        if size == 1:
-            return jnp.ones_like(a[0, 0])
-        if size == 2:
-            return (-1) ** (i + j) * a[1 - i, 1 - j]
-        r, s, u, v = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
-        return a[r, u] * a[s, v] - a[r, v] * a[s, u]
+    def shifted(down: int, right: int) -> Array:
+        return take(a, (row + down) % size, (column + right) % size)
 
-    adjugate = jnp.stack([jnp.stack([cofactor(j, i) for j in range(size)]) for i in range(size)])
+    if size == 2:
+        adjugate = shifted(1, 1) * (2 * eye_like(a) - 1)
+    else:
+        adjugate = stored(shifted(1, 1) * shifted(2, 2) - shifted(1, 2) * shifted(2, 1))
     det = inner(a[0], adjugate[:, 0])
     return adjugate / det, jnp.log(det)
+
+
+@inverse.defjvp
+def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    inverted, log_det = inverse(*primals)
+    # Reductions, because `matmul` is not linear to JAX.
+    relative = (inverted[:, :, None] * tangents[0]).sum(1)
+    return (inverted, log_det), (-(relative[:, :, None] * inverted).sum(1), diagonal(relative).sum(0))
+
+
+def solve(a: Array, x: Array) -> Array:
+    """For one matrix `[d, d]` and one vector."""
+    return jnp.linalg.solve(a, x) if len(a) > 3 else matvec(inverse(a)[0], x)
+
+
+def cholesky(a: Array) -> Array:
+    """The lower factor, written out, for up to three dimensions."""
+    columns, below = [], jnp.arange(len(a)).reshape(-1, *(1,) * (a.ndim - 2))
+    for k in range(len(a)):
+        columns.append(jnp.where(below >= k, a[k] / jnp.sqrt(a[k, k]), 0))
+        a = a - outer(columns[k], columns[k])
+    return jnp.stack(columns, 1)

@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import logsumexp
 
+from jaxchoice.numerics import small
 from jaxchoice.numerics.arrays import dot
 from jaxchoice.numerics.normal import CERTAIN, hazard, log_cdf, truncated_quantile
 from jaxchoice.numerics.rules import Rule
@@ -25,17 +26,21 @@ from jaxchoice.numerics.rules import Rule
 _NEWTON_STEPS = 60
 
 
-def _newton_root(residual: Callable[[Array], Array], start: Array, cautious: bool) -> Array:
-    """A root by Newton's method, with implicit derivatives. `cautious` halves steps that raise the residual."""
+def _newton_root(
+    residual: Callable[[Array], Array], start: Array, jacobian: Callable[[Array], Array] | None = None
+) -> Array:
+    """A root by Newton's method, with implicit derivatives.
+
+    A residual with a known `jacobian` is taken to be benign. For any other, steps that raise it are halved.
+    """
     tolerance = np.finfo(start.dtype).eps ** 0.45
 
     def solve(function: Callable[[Array], Array], start: Array) -> Array:
         def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             point, _, count = state
-            jacobian, value = jax.jacfwd(lambda y: (function(y),) * 2, has_aux=True)(point)
-            step = jnp.linalg.solve(jacobian, value)
+            step = small.solve((jacobian or jax.jacfwd(function))(point), function(point))
             size = jnp.max(jnp.abs(step) / (1 + jnp.abs(point)))
-            if cautious:
+            if jacobian is None:
                 trials = point - 0.5 ** jnp.arange(8, dtype=point.dtype)[:, None] * step
                 return trials[jnp.argmin(jnp.sum(jax.vmap(function)(trials) ** 2, 1))], size, count + 1
             return point - step, size, count + 1
@@ -48,16 +53,15 @@ def _newton_root(residual: Callable[[Array], Array], start: Array, cautious: boo
 
 def _orthant_saddle(mean: Array, chol: Array) -> tuple[Array, Array]:
     """The tilt, and the `d` tilted margins at the saddle point, which determine it."""
-    scale = jnp.diagonal(chol)
-    coupling, start = jnp.tril(chol / scale[:, None], -1), mean / scale
-
-    def residual(margin: Array) -> Array:
-        rate = hazard(margin)[0]
-        tilt = dot(rate, coupling)
-        return margin - start - tilt - dot(coupling, tilt + rate)
-
-    margin = _newton_root(residual, lax.stop_gradient(start), cautious=False)
-    return dot(hazard(margin)[0], coupling), margin
+    scale, eye = small.diagonal(chol), small.eye_like(chol)
+    coupling, start = chol / scale[:, None] * (1 - eye), mean / scale
+    feedback = coupling + coupling.T + dot(coupling, coupling.T)
+    margin = _newton_root(
+        lambda margin: margin - start - small.matvec(feedback, hazard(margin)[0]),
+        lax.stop_gradient(start),
+        lambda margin: eye + feedback * hazard(margin)[1],
+    )
+    return small.matvec(coupling.T, hazard(margin)[0]), margin
 
 
 def tilt_and_bound(mean: Array, chol: Array) -> tuple[Array, Array, Array]:
@@ -80,7 +84,7 @@ def _tied_tilt(mean: Array, chol: Array, levels: Array) -> Array:
         margin = jnp.where(bounded, (z - floor) / scale - x + tilt, CERTAIN)
         return jnp.sum(log_cdf(margin) + tilt * (tilt / 2 - x))
 
-    return jnp.split(_newton_root(jax.grad(log_weight), jnp.zeros(2 * len(mean), mean.dtype), cautious=True), 2)[1]
+    return jnp.split(_newton_root(jax.grad(log_weight), jnp.zeros(2 * len(mean), mean.dtype)), 2)[1]
 
 
 def _rounded_max(a: Array, b: Array, width: Array) -> Array:
@@ -137,7 +141,8 @@ def find_tilt(mean: Array, chol: Array, levels: Array | None = None) -> Array:
 def propose(mean: Array, chol: Array, tilt: Array, nodes: Any, levels: Array | None = None) -> tuple[Array, Array]:
     """Turn uniform `nodes [d, count]` into log weights and draws `z [d, count]`. `mean` is `[d, count]` or `[d, 1]`.
 
-    For any tilt, the weights of random nodes average to the probability.
+    For any tilt, the weights of random nodes average to the probability. With fewer rows of nodes than `d`, the
+    variables left over are not drawn, and come back as their means given the others.
     """
     nodes = nodes.clip(1e-20, 1 - np.finfo(mean.dtype).eps).astype(mean.dtype)
     steepness = jnp.sqrt(1 + jnp.mean(tilt**2))
@@ -158,7 +163,7 @@ def propose(mean: Array, chol: Array, tilt: Array, nodes: Any, levels: Array | N
         return (log_weight + log_cdf(margin) + shift * (shift / 2 - x), expected, floor, highest), None
 
     zeros = jnp.zeros(nodes.shape[1], mean.dtype)
-    rows = jnp.arange(len(mean)), chol.T, tilt, nodes
+    rows = jnp.arange(len(nodes)), chol.T[: len(nodes)], tilt[: len(nodes)], nodes
     return lax.scan(draw, (zeros, mean + zeros, zeros, zeros), rows)[0][:2]
 
 

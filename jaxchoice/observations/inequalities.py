@@ -7,19 +7,35 @@ alternative and another, and `levels` says which gaps must exceed which (see `nu
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import bucket, float_dtype, is_traced
-from jaxchoice.numerics.batching import block_size, cut_into_blocks
+from jaxchoice.numerics.batching import block_size, cut_into_blocks, in_chunks
 from jaxchoice.numerics.orthant import MOST_DIMENSIONS, is_sampled
+from jaxchoice.numerics.sharding import from_hosts, own_shards, shard
 
 _SMALLEST_POOL = 30
+_NUMBERS_IN_CHUNK = 2**18
+_NO_PERIOD = np.iinfo(np.int32).max
+_FEW = 8  # so few periods, blocks or cases cost no more to run than fewer, and small data then share one shape
+
+
+class Rows(NamedTuple):
+    """The arrays of `Inequalities` that have a row for each block. With several devices, each holds some rows."""
+
+    design: Array
+    contrast: Array
+    levels: Array
+    multiplicity: Array
+    share: Array
+    period: Array
 
 
 @jax.tree_util.register_dataclass
@@ -32,22 +48,39 @@ class Inequalities:
     levels: Array  # [K, d, B]: negative where a row is padding
     multiplicity: Array  # [K, B]: how often the observation counts
     share: Array  # [K, B]: the part of one copy that is present, below 1 only for small weights and padding
-    period: Array  # [K]
-    starts: Array  # [T + 1]: each period's first block
+    period: Array  # [K]: rising on each device, and beyond all periods for a block of padding
+    starts: Array  # [T + 1]: how many blocks come before each period
     valid: Array  # false if traced input has a fault for which an eager call would have raised
-    longest: int = field(metadata={"static": True})  # a bound on the blocks of one period
+    longest: int = field(metadata={"static": True})  # a bound on the blocks of one period on one device
     tied: bool = field(metadata={"static": True})  # whether any observation is not an orthant
     repeated: bool = field(metadata={"static": True})  # whether any count may exceed 1
     weighted: bool = field(metadata={"static": True})
+    mesh: Mesh | None = field(metadata={"static": True})  # the devices that share the blocks
 
     @property
     def n_periods(self) -> int:
         return self.starts.shape[-1] - 1
 
     @property
+    def rows(self) -> Rows:
+        return Rows(*(getattr(self, name) for name in Rows._fields))
+
+    @property
     def batch_target(self) -> int:
         """How many observations a kernel should take at once."""
         return _block_costs(self.levels.shape[-2], self.tied)[1]
+
+    def span(self, own: Rows, first: Array | int, last: Array | int) -> tuple[Array, Array]:
+        """Where the periods from `first` up to `last` lie among one device's `own` blocks."""
+        if self.mesh is None:
+            return self.starts[first], self.starts[last]
+        start, stop = jnp.searchsorted(own.period, jnp.array([first, last], own.period.dtype))
+        return start, stop
+
+
+def round_periods(n_periods: int) -> int:
+    """The number of periods for which code is compiled."""
+    return max(bucket(n_periods), _FEW)
 
 
 def _block_costs(dimension: int, tied: bool) -> tuple[int, int]:
@@ -76,7 +109,9 @@ def ordered_pairs(tiers: Any) -> tuple[Any, Any, Any, Any]:
     return xp.take_along_axis(order, better, axis=1), xp.take_along_axis(order, worse, axis=1), levels, tied
 
 
-def _effective_weights(weights: Any, counts: Any, period: np.ndarray) -> Any:
+def _effective_weights(
+    weights: Any, counts: Any, period: np.ndarray, n_periods: int = 0, mesh: Mesh | None = None
+) -> Any:
     """Weights that sum to Kish's effective sample size, which gives a posterior the expected sandwich covariance.
 
     Each period has its own, as each wave of a survey does. A tiny period says nothing of the spread of its weights, so
@@ -84,16 +119,43 @@ def _effective_weights(weights: Any, counts: Any, period: np.ndarray) -> Any:
     """
     xp = jnp if is_traced(weights, counts) else np
     pools, pool, filled = [], 0, 0
-    for size in np.bincount(period, None if is_traced(counts) else counts):
+    sizes = from_hosts(np.bincount(period, None if is_traced(counts) else counts, n_periods).astype(float), mesh).sum(0)
+    for size in sizes:
         if filled >= _SMALLEST_POOL:
             pool, filled = pool + 1, 0
         pools.append(pool)
         filled += size
     pool_of = np.minimum(pools, max(pool - (filled < _SMALLEST_POOL), 0))[period]
-    weights = weights / weights.max()
-    sums = partial(jnp.bincount, length=pool + 1) if xp is jnp else np.bincount
-    first, second = (sums(pool_of, counts * weights**power)[pool_of] for power in (1, 2))
+    largest = from_hosts(xp.max(weights * (counts > 0), initial=0).astype(float), mesh).max()
+    if xp is np and from_hosts(len(period), mesh).any() and not largest:
+        raise InputError("every case has a weight or a count of zero")
+    weights = weights / xp.where(largest > 0, largest, 1)
+    sums = partial(jnp.bincount, length=pool + 1) if xp is jnp else partial(np.bincount, minlength=pool + 1)
+    first, second = (
+        from_hosts(sums(pool_of, counts * weights**power).astype(weights.dtype), mesh).sum(0)[pool_of]
+        for power in (1, 2)
+    )
     return weights * first / xp.where(second > 0, second, 1)
+
+
+def _layout(
+    period: np.ndarray, n_periods: int, costs: tuple[int, int], mesh: Mesh | None
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each slot's case as `[blocks, size]` for this host's devices in turn, with `starts` and `longest`."""
+    n_shards = own_shards(mesh)
+    # Dealing the cases out in order of period gives every device its share of each.
+    order = np.argsort(period, kind="stable")
+    hands = [order[first::n_shards] for first in range(n_shards)]
+    sizes = from_hosts(np.stack([np.bincount(period[hand], minlength=n_periods) for hand in hands]), mesh)
+    size = max(block_size(sizes, *costs), _FEW if n_periods <= _FEW else 1)
+    blocks = -(-sizes.reshape(-1, n_periods) // size)
+    most = int(blocks.sum(1).max())
+    # On large data, padding would cost more than compiling again.
+    n_blocks = bucket(most, 4 if most * size < 2**19 else 64)
+    n_blocks = max(n_blocks, _FEW) if size <= _FEW else n_blocks
+    slots = [np.append(hand, -1)[cut_into_blocks(period[hand], n_periods, size, n_blocks)[0]] for hand in hands]
+    starts = np.pad(np.cumsum(blocks.sum(0)), (1, 0)).astype(np.int32)
+    return np.concatenate(slots), starts, min(bucket(int(blocks.max()), steps=1), n_blocks)
 
 
 def build_inequalities(
@@ -105,44 +167,59 @@ def build_inequalities(
     weights: Any,
     may_tie: bool,
     valid: Any,
+    mesh: Mesh | None,
 ) -> Inequalities:
     """Lay out checked arrays. `may_tie` stands in for looking when `tiers` is traced."""
-    better, worse, levels, tied = ordered_pairs(tiers)
-    n = tiers.shape[1]
+    (n_cases, n, p), dtype = covariates.shape, float_dtype(covariates)
+    xp = jnp if is_traced(covariates, tiers, counts, weights) else np
+
+    def pairs_of(cases: slice) -> list[Any]:
+        *pairs, tied = ordered_pairs(tiers[cases])
+        return [*(part.astype(np.min_scalar_type(-n - 1)) for part in pairs), tied]
+
+    *pairs, tied = in_chunks(pairs_of, n_cases, None if is_traced(tiers) else _NUMBERS_IN_CHUNK // n + 1)
     if is_traced(tiers):
         dimension, any_tied = n - 1, may_tie and n > 3
     else:
-        dimension, any_tied = max(1, int((levels >= 0).sum(1).max(initial=0))), bool(tied.any())
+        dimension, any_tied = max(1, int((pairs[2] >= 0).any(0).sum())), bool(tied.any())
+    repeated = is_traced(counts) or bool((counts > 1).any())
+    dimension, any_tied, repeated = from_hosts([dimension, any_tied, repeated], mesh).max(0).tolist()
     if dimension > MOST_DIMENSIONS:
         raise InputError(f"a case offers {dimension + 1} alternatives; the probit takes up to {MOST_DIMENSIONS + 1}")
-    size = block_size(np.bincount(period), *_block_costs(dimension, any_tied))
-    slots, starts = cut_into_blocks(period, n_periods, size)
-    xp = jnp if is_traced(covariates, tiers, counts, weights) else np
-    dtype = float_dtype(covariates)
+    slots, starts, longest = _layout(period, n_periods, _block_costs(dimension, bool(any_tied)), mesh)
+    weight = None if weights is None else _effective_weights(weights, counts, period, n_periods, mesh)
 
-    def blocked(array: Any, padding: int, dtype: Any) -> Array:
-        """From `[N, ...]` to `[K, ..., B]`; slot -1 reads the padding."""
-        padded = xp.concatenate([array.astype(dtype), xp.full((1, *array.shape[1:]), padding, dtype)])
-        return jax.device_put(xp.moveaxis(padded[slots], 1, -1))
+    def rows_of(blocks: slice) -> list[Any]:
+        cases = slots[blocks].ravel()
+        present, slot = cases >= 0, np.arange(len(cases))[:, None]
 
-    better, worse, levels = better[:, :dimension], worse[:, :dimension], levels[:, :dimension]
-    active, case = (levels >= 0)[..., None], np.arange(len(period))[:, None]
-    # Unavailable alternatives may hold NaN, so their values are replaced before any arithmetic.
-    covariates = xp.where((tiers >= 0)[..., None], covariates, 0)
-    design = (covariates[case, better] - covariates[case, worse]) * active
-    eye = xp.eye(n, dtype=np.int8)
-    weight = xp.ones(len(period)) if weights is None or not len(period) else _effective_weights(weights, counts, period)
+        def read(array: Any) -> Any:
+            """Padding reads any case, and is masked."""
+            return xp.asarray(array[cases]) if n_cases else xp.zeros((len(cases), *array.shape[1:]), array.dtype)
+
+        better, worse, levels = (read(part[:, :dimension]) for part in pairs)
+        levels = xp.where(present[:, None], levels, -1)
+        active, values = (levels >= 0)[..., None], read(covariates)
+        # Unavailable alternatives may hold NaN, so their values are replaced before any arithmetic.
+        design = xp.where(active, values[slot, better], 0) - xp.where(active, values[slot, worse], 0)
+        contrast = ((better[..., None] == np.arange(n)).astype(np.int8) - (worse[..., None] == np.arange(n))) * active
+        copies, each = read(counts) * present, 1 if weight is None else read(weight)
+        parts = design.mT, contrast.mT, levels, copies * each, xp.minimum(each, 1) * (copies > 0)
+        return [
+            xp.moveaxis(part.reshape(-1, slots.shape[1], *part.shape[1:]), 1, -1).astype(kind)
+            for part, kind in zip(parts, (dtype, np.int8, np.int8, dtype, dtype), strict=True)
+        ]
+
+    chunk = None if xp is jnp else _NUMBERS_IN_CHUNK // (slots.shape[1] * n * p) + 1
+    block_period = np.append(period, _NO_PERIOD)[slots[:, 0]].astype(np.int32)
+    rows = Rows._make([*in_chunks(rows_of, len(slots), chunk), block_period])
     return Inequalities(
-        design=blocked(design.mT, 0, dtype),
-        contrast=blocked(((eye[better] - eye[worse]) * active).mT, 0, np.int8),
-        levels=blocked(levels, -1, np.int8),
-        multiplicity=blocked(counts * weight, 0, dtype),
-        share=blocked(xp.minimum(weight, 1) * (counts > 0), 0, dtype),
-        period=jax.device_put(np.pad(period, (0, 1))[slots[:, 0]].astype(np.int32)),
-        starts=jax.device_put(starts.astype(np.int32)),
-        valid=jax.device_put(valid),
-        longest=bucket(int(np.diff(starts).max()), steps=1),
-        tied=any_tied,
-        repeated=is_traced(counts) or bool((counts > 1).any()),
+        **shard(rows, mesh)._asdict(),
+        starts=starts,  # type: ignore[arg-type]
+        valid=valid,
+        longest=longest,
+        tied=bool(any_tied),
+        repeated=bool(repeated),
         weighted=weights is not None,
+        mesh=mesh,
     )

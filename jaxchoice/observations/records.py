@@ -9,7 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
-from jaxchoice.numerics.arrays import as_array, is_traced
+from jaxchoice.numerics.arrays import as_array, float_dtype, is_traced
+from jaxchoice.numerics.sharding import from_hosts, mesh_of
 from jaxchoice.observations.inequalities import Inequalities, build_inequalities
 
 
@@ -61,6 +62,7 @@ class Observations:
         n_periods: int | None = None,
         counts: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        devices: Any = None,
     ) -> "Observations":
         """Best choices: `chosen [N]` is each case's pick, among `available [N, n]`. The rest is `from_rankings`'s."""
         values, faults = checked_covariates(covariates), Faults()
@@ -72,7 +74,7 @@ class Observations:
             offered = faults.integers("available", available, (n_cases, n)) != 0
             faults.refuse((~offered & (tiers == 0)).any(1), "chose an alternative that is not available")
             tiers = (tiers + 1) * offered - 1
-        return assemble(values, tiers, period, n_periods, counts, weights, False, faults)
+        return assemble(values, tiers, period, n_periods, counts, weights, False, faults, devices)
 
     @staticmethod
     def from_rankings(
@@ -83,6 +85,7 @@ class Observations:
         n_periods: int | None = None,
         counts: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        devices: Any = None,
     ) -> "Observations":
         """Rankings of any depth.
 
@@ -94,11 +97,12 @@ class Observations:
             n_periods: by default, up to the last period with a case.
             counts: `[N]`, how many times each case was observed.
             weights: `[N]` sampling weights, whose scale changes nothing.
+            devices: to spread the cases over, such as `jax.devices()`. With several hosts, each passes its own cases.
         """
         values, faults = checked_covariates(covariates), Faults()
         places = faults.integers("tiers", tiers, values.shape[:2])
         faults.refuse((places < 0).all(1), "has no alternative on offer")
-        return assemble(values, places, period, n_periods, counts, weights, True, faults)
+        return assemble(values, places, period, n_periods, counts, weights, True, faults, devices)
 
 
 def require_observations(observations: object) -> None:
@@ -115,21 +119,25 @@ def assemble(
     weights: Any,
     may_tie: bool,
     faults: Faults,
+    devices: Any = None,
 ) -> Observations:
     """Check what both constructors share. `may_tie` says whether traced tiers can hold a tie in the middle."""
-    n_cases = len(covariates)
+    n_cases, mesh = len(covariates), mesh_of(devices)
+    if mesh is not None and is_traced(covariates, tiers, counts, weights):
+        raise InputError("observations are spread over devices outside jit, vmap and grad")
     if not is_traced(covariates, tiers) and (faulty := ~np.isfinite(covariates) & (tiers >= 0)[..., None]).any():
         case, alternative, column = np.argwhere(faulty)[0]
         raise InputError(f"case {case} has a covariate that is not finite: alternative {alternative}, column {column}")
     period, n_periods = checked_periods(period, n_periods, n_cases)
+    n_periods = int(from_hosts(n_periods, mesh).max())
+    if np.ptp(from_hosts([*covariates.shape[1:], float_dtype(covariates).itemsize, weights is None], mesh), 0).any():
+        raise InputError("all hosts must have the same alternatives, coefficients and dtype, and all or none weights")
     counts = np.ones(n_cases, np.int32) if counts is None else faults.integers("counts", counts, (n_cases,))
     faults.refuse(counts < 0, "has a negative count")
     if weights is not None:
         weights = _shaped("weights", weights, (n_cases,))
         faults.refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
-        if n_cases and not is_traced(weights, counts) and not (weights * counts).any():
-            raise InputError("every case has a weight or a count of zero")
-    inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie, faults.none)
+    inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie, faults.none, mesh)
     return Observations(covariates, tiers, period, counts, weights, inequalities)
 
 

@@ -1,6 +1,7 @@
 """Expectation propagation for one Gaussian prior and one run of blocks."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +13,9 @@ from jaxchoice.numerics.arrays import is_single
 from jaxchoice.numerics.fixed_point import iterate
 from jaxchoice.numerics.gaussian import Gaussian, Information, condition, displacement
 from jaxchoice.numerics.orthant import require_points
-from jaxchoice.observations import Inequalities
-from jaxchoice.posterior.sites import Blocks, blend, refresh, summed
+from jaxchoice.numerics.sharding import sum_over_shards
+from jaxchoice.observations import Inequalities, Rows
+from jaxchoice.posterior.sites import Blocks, Refreshed, blend, make_blocks, refresh, summed
 
 
 @jax.tree_util.register_static
@@ -42,6 +44,9 @@ class EP:
     def points_for(self, data: Inequalities) -> int:
         return self.points or (1024 if data.tied else 256)
 
+    def refresh(self, data: Inequalities, blocks: Blocks, sites: Information, posterior: Gaussian) -> Refreshed:
+        return refresh(blocks, sites, posterior, data.tied, data.weighted, self.points_for(data))
+
     def tolerance_for(self, array: Array) -> float:
         return self.tolerance or (3e-3 if is_single(array) else 1e-4)
 
@@ -56,34 +61,38 @@ class Update(NamedTuple):
 
 
 def read_block(tree: Any, index: Array) -> Any:
-    return jax.tree.map(lambda leaf: lax.dynamic_index_in_dim(leaf, index), tree)
+    return jax.tree.map(lambda leaf: lax.dynamic_index_in_dim(leaf, index, allow_negative_indices=False), tree)
 
 
 def write_block(tree: Any, block: Any, index: Array) -> Any:
-    return jax.tree.map(lambda leaf, new: lax.dynamic_update_index_in_dim(leaf, new, index, 0), tree, block)
+    write = partial(lax.dynamic_update_index_in_dim, index=index, axis=0, allow_negative_indices=False)
+    return jax.tree.map(write, tree, block)
 
 
 def update(
-    prior: Gaussian, blocks: Blocks, first: Array, last: Array, scratch: Information, data: Inequalities, method: EP
+    prior: Gaussian, data: Inequalities, error_cov: Array, periods: tuple[Any, Any], scratch: Information, method: EP
 ) -> Update:
-    """Sweep the blocks from `first` up to `last` until they converge. `scratch` is room for their sites."""
+    """Sweep the blocks of a half-open range of `periods` until they converge. `scratch` is room for their sites."""
     nothing, zero = Information(jnp.zeros_like(prior.cov), jnp.zeros_like(prior.mean)), jnp.zeros((), prior.mean.dtype)
 
     def sweep(state: tuple[Any, ...], damping: Array, turn: Array) -> tuple[tuple[Any, ...], Array]:
         posterior, _, _, sites, log_normaliser = state
 
-        def visit(index: Array, carry: tuple[Information, Information, Array]) -> tuple[Any, ...]:
-            sites, information, correction = carry
-            block = read_block(blocks, first + index)
-            old = jax.tree.map(lambda site: jnp.where(turn == 0, 0, site), read_block(sites, index))
-            refreshed = refresh(
-                block, old, jax.tree.map(lambda x: x[None], posterior), data.tied, method.points_for(data)
-            )
-            new = blend(old, refreshed.sites, damping)
-            information = jax.tree.map(lambda total, part: total + part[0], information, summed(block, new))
-            return write_block(sites, new, index), information, correction + refreshed.log_correction[0]
+        def visit_own(rows: Rows, sites: Information) -> tuple[tuple[Information, Array], Information]:
+            first, last = data.span(rows, *periods)
 
-        sites, information, correction = lax.fori_loop(0, last - first, visit, (sites, nothing, zero))
+            def visit(index: Array, carry: tuple[Any, Information]) -> tuple[Any, Information]:
+                sums, sites = carry
+                block = make_blocks(read_block(rows, first + index), error_cov)
+                old = jax.tree.map(lambda site: jnp.where(turn == 0, 0, site), read_block(sites, index))
+                refreshed = method.refresh(data, block, old, jax.tree.map(lambda x: x[None], posterior))
+                new = blend(old, refreshed.sites, damping)
+                parts = summed(block, new), refreshed.log_correction
+                return jax.tree.map(lambda total, part: total + part[0], sums, parts), write_block(sites, new, index)
+
+            return lax.fori_loop(0, last - first, visit, ((nothing, zero), sites))
+
+        (information, correction), sites = sum_over_shards(visit_own, data.mesh, data.rows, sites)
         updated, next_normaliser = condition(prior, information)
         state = updated, information, log_normaliser + correction, sites, next_normaliser
         return state, displacement(posterior, updated)

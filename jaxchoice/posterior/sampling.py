@@ -56,8 +56,14 @@ def require_draws(count: int) -> None:
         raise InputError(f"the number of draws must be a whole number of at least {2 * LEAST_EFFECTIVE}, not {count!r}")
 
 
+def require_one_device(name: str, data: Inequalities) -> None:
+    if data.mesh is not None:
+        raise InputError(f"{name} runs on one device: build the observations without devices=, or use EP")
+
+
 def require_samplable(name: str, data: Inequalities, key: Array | None, stored: int) -> Array:
     """Returns the key. `stored` is how many numbers the draws will take."""
+    require_one_device(name, data)
     if data.weighted:
         raise InputError(f"{name} needs a likelihood, and sampling weights do not give one: use EP, or counts")
     if key is None:

@@ -4,17 +4,23 @@ With cavity `N(m, V)`, and `g`, `H` the derivatives of the log likelihood `log �
 moments gives the precision `-(I + H V)⁻¹ H` and the shift `(I + H V)⁻¹ (g - H m)`. Nothing singular is inverted.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxchoice.numerics import small
-from jaxchoice.numerics.arrays import einsum
+from jaxchoice.numerics.arrays import dot
+from jaxchoice.numerics.differences import full_form
 from jaxchoice.numerics.gaussian import Gaussian, Information
 from jaxchoice.numerics.orthant import orthant_terms
-from jaxchoice.observations import Inequalities
+from jaxchoice.numerics.sharding import map_shards
+from jaxchoice.observations import Inequalities, Rows
+
+_MOST_WRITTEN_OUT = 24
 
 
 class Blocks(NamedTuple):
@@ -35,22 +41,42 @@ class Refreshed(NamedTuple):
 
 def _project(design: Array, cov: Array) -> Array:
     """`designᵀ cov design` for each observation of one block."""
-    half = einsum("pq,qdb->pdb", cov, design)
-    return small.total(design[:, :, None] * half[:, None])
+    half = dot(cov, design.reshape(len(design), -1)).reshape(design.shape)
+    if len(design) > _MOST_WRITTEN_OUT:
+        return small.total(design[:, :, None] * half[:, None])
+    return small.stored(reduce(jnp.add, map(small.outer, design, half)))
 
 
-def make_blocks(data: Inequalities, error_cov: Array) -> Blocks:
-    """Join the observations with the `[n, n]` covariance of the errors, in its dtype."""
-    dtype = error_cov.dtype
-    noise = jax.vmap(_project, (0, None))(data.contrast.astype(dtype), error_cov)
+def _each(function: Callable[..., Any], *blocks: Any) -> Any:
+    """`vmap`, except for a single block: XLA has faster products without a batch."""
+    if len(jax.tree.leaves(blocks)[0]) > 1:
+        return jax.vmap(function)(*blocks)
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], blocks)))
+
+
+def make_blocks(data: Inequalities | Rows, error_cov: Array) -> Blocks:
+    """Join the observations with the covariance of the errors, in either form, and in its dtype."""
+    dtype, error_cov = error_cov.dtype, full_form(error_cov, data.contrast.shape[1])
+    noise = _each(lambda contrast: _project(contrast.astype(dtype), error_cov), data.contrast)
     return Blocks(
         data.design.astype(dtype), noise, data.levels, data.multiplicity.astype(dtype), data.share.astype(dtype)
     )
 
 
-def flat_sites(blocks: Blocks) -> Information:
-    """Sites that say nothing."""
-    return Information(jnp.zeros_like(blocks.noise), jnp.zeros_like(blocks.noise[:, 0]))
+def flat_sites(data: Inequalities, dtype: Any, count: int | None = None) -> Information:
+    """Sites that say nothing, for all blocks or for `count` on each device."""
+
+    def zeros(levels: Array) -> Information:
+        n_blocks, d, size = count or len(levels), *levels.shape[1:]
+        return Information(jnp.zeros((n_blocks, d, d, size), dtype), jnp.zeros((n_blocks, d, size), dtype))
+
+    return map_shards(zeros, data.mesh, data.levels)
+
+
+def _gather(design: Array, matrices: Array) -> Array:
+    """The sum of `design matrix designᵀ` over the observations of one block."""
+    weighted = small.matmul(design, matrices)
+    return dot(weighted.reshape(len(design), -1), design.reshape(len(design), -1).T)
 
 
 def summed(blocks: Blocks, sites: Information) -> Information:
@@ -58,20 +84,30 @@ def summed(blocks: Blocks, sites: Information) -> Information:
 
     def one(design: Array, multiplicity: Array, site: Information) -> Information:
         precision, shift = (small.stored(part * multiplicity) for part in site)
-        weighted = small.matmul(design, precision)
-        return Information(einsum("qdb,pdb->qp", weighted, design), einsum("pdb,db->p", design, shift))
+        return Information(_gather(design, precision), dot(design.reshape(len(design), -1), shift.ravel()))
 
-    return jax.vmap(one)(blocks.design, blocks.multiplicity, sites)
+    return _each(one, blocks.design, blocks.multiplicity, sites)
 
 
-def refresh(blocks: Blocks, sites: Information, posterior: Gaussian, tied: bool, points: int) -> Refreshed:
+def error_gradient(contrast: Array, noise_gradient: Array) -> Array:
+    """From a derivative in each observation's noise to each block's `[n, n]` one in the covariance of the errors."""
+    return _each(_gather, contrast.astype(noise_gradient.dtype), noise_gradient)
+
+
+@jax.jit(static_argnames=("tied", "weighted", "points"))
+def refresh(
+    blocks: Blocks, sites: Information, posterior: Gaussian, tied: bool, weighted: bool, points: int
+) -> Refreshed:
     """Update every site at once, given each block's `posterior` of the coefficients."""
-    mean = small.merge_batch(einsum("kp,kpdb->kdb", posterior.mean, blocks.design))
-    cov = small.merge_batch(jax.vmap(_project)(blocks.design, posterior.cov))
+
+    def marginals(design: Array, belief: Gaussian) -> tuple[Array, Array]:
+        return dot(belief.mean, design.reshape(len(design), -1)).reshape(design.shape[1:]), _project(design, belief.cov)
+
+    mean, cov = small.merge_batch(_each(marginals, blocks.design, posterior))
     (precision, shift), noise, levels, multiplicity, share = small.merge_batch((sites, *blocks[1:]))
     eye = small.eye_like(cov)
 
-    undo, _ = small.inverse(eye - share * small.matmul(cov, precision))
+    undo, log_det_removal = small.inverse(eye - share * small.matmul(cov, precision))
     cavity_mean = small.matvec(undo, mean - share * small.matvec(cov, shift))
     cavity_cov = small.stored(small.symmetric(small.matmul(undo, cov)))
     terms = orthant_terms(cavity_mean, cavity_cov + noise, levels, tied, points)
@@ -81,9 +117,12 @@ def refresh(blocks: Blocks, sites: Information, posterior: Gaussian, tied: bool,
     new_shift = small.matvec(redo, terms.gradient - small.matvec(terms.hessian, cavity_mean))
 
     # The old site's expectation under the cavity, which the likelihood's replaces.
-    shrink, log_det = small.inverse(eye + small.matmul(cavity_cov, precision))
     pull = shift - small.matvec(precision, cavity_mean)
-    move = small.matvec(shrink, small.matvec(cavity_cov, pull))
+    if weighted:
+        shrink, log_det = small.inverse(eye + small.matmul(cavity_cov, precision))
+        move = small.matvec(shrink, small.matvec(cavity_cov, pull))
+    else:  # a whole site times its cavity is the posterior
+        move, log_det = small.matvec(cov, pull), -log_det_removal
     log_site = (small.inner(cavity_mean, shift + pull) + small.inner(pull, move) - log_det) / 2
 
     active = levels >= 0
@@ -91,7 +130,7 @@ def refresh(blocks: Blocks, sites: Information, posterior: Gaussian, tied: bool,
     new_sites, correction, noise_gradient = small.split_batch(
         (
             Information(new_precision * pairs, new_shift * active),
-            multiplicity * (terms.log_probability - log_site) * active.any(0),
+            multiplicity * (terms.log_probability - log_site) * active[0],
             multiplicity * terms.cov_gradient * pairs,
         ),
         len(blocks.share),

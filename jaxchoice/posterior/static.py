@@ -24,7 +24,8 @@ from jaxchoice.numerics.arrays import (
     require_covariance,
     require_finite,
 )
-from jaxchoice.numerics.differences import full_form, require_form
+from jaxchoice.numerics.compiling import compiled
+from jaxchoice.numerics.differences import require_form
 from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.numerics.weights import effective_size, log_mean, weighted_moments
 from jaxchoice.observations import Inequalities, Observations, require_observations
@@ -33,8 +34,9 @@ from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.predictive import Forecast
 from jaxchoice.posterior.sampling import ExactSUN, Weighted
 from jaxchoice.posterior.sites import Blocks, flat_sites, make_blocks
+from jaxchoice.posterior.status import spoiled, status_of
 from jaxchoice.posterior.sun import MOST_LATENT, SUN, Joint, additive_draws, latent_size, observed_rows, padded
-from jaxchoice.posterior.variational import VariationalBayes
+from jaxchoice.posterior.variational import Fitted, VariationalBayes
 
 
 @jax.tree_util.register_dataclass
@@ -104,56 +106,64 @@ def _checked(mean: ArrayLike, cov: ArrayLike, error_cov: ArrayLike, observations
     return Gaussian(centre, spread), errors
 
 
-@jax.jit
-def _blocks(data: Inequalities, error_cov: Array) -> Blocks:
-    return make_blocks(data, full_form(error_cov, data.contrast.shape[1]))
+_blocks = jax.jit(make_blocks)
 
 
 def probit_sun(prior_mean: ArrayLike, prior_cov: ArrayLike, error_cov: ArrayLike, observations: Observations) -> SUN:
     """The exact posterior of `bayesian_probit`, with one latent dimension for each inequality. It runs on the host."""
     prior, errors = _checked(prior_mean, prior_cov, error_cov, observations)
+    sampling.require_one_device("probit_sun", observations.inequalities)
     require_sun(observations.inequalities, blocks := jax.device_get(_blocks(observations.inequalities, errors)))
     return Joint.of(jax.device_get(prior)).observing(*observed_rows(blocks)).sun()
 
 
 def _summarized(sample: Weighted, error_cov: Array, route: str, converged: Any = True) -> StaticPosterior:
-    status = jnp.where(effective_size(sample.log_weights) < sampling.LEAST_EFFECTIVE, Status.COLLAPSED, Status.OK)
-    status, (mean, cov) = jnp.where(converged, status, Status.NOT_CONVERGED), weighted_moments(*sample)
-    log_weights = jax.nn.log_softmax(sample.log_weights)
+    status = status_of(True, converged, effective_size(sample.log_weights) < sampling.LEAST_EFFECTIVE)
+    (mean, cov), log_weights = weighted_moments(*sample), jax.nn.log_softmax(sample.log_weights)
     return StaticPosterior(mean, cov, log_mean(sample.log_weights), error_cov, status, sample.draws, log_weights, route)
 
 
-@jax.jit
+def _approximated(fitted: Fitted, error_cov: Array, route: str) -> StaticPosterior:
+    (mean, cov), log_evidence, converged, draws = fitted
+    log_weights = None if draws is None else jnp.full(len(draws), -np.log(len(draws)), draws.dtype)
+    return StaticPosterior(mean, cov, log_evidence, error_cov, status_of(True, converged), draws, log_weights, route)
+
+
+def _update(prior: Gaussian, error_cov: Array, data: Inequalities, method: EP) -> ep.Update:
+    return ep.update(prior, data, error_cov, (0, data.n_periods), flat_sites(data, error_cov.dtype), method)
+
+
+def _by_ep(prior: Gaussian, error_cov: Array, data: Inequalities, method: EP, key: Array | None) -> StaticPosterior:
+    done = _update(prior, error_cov, data, method)
+    draws = None if key is None else gaussian.draw(key, done.posterior, sampling.Sampler.draws)
+    return _approximated(Fitted(done.posterior, done.log_evidence, done.converged, draws), error_cov, "EP")
+
+
+def _by_variation(
+    prior: Gaussian, error_cov: Array, data: Inequalities, method: VariationalBayes, key: Array | None
+) -> StaticPosterior:
+    fitted = variational.fit(prior, make_blocks(data, error_cov), data, key, method.draws)
+    return _approximated(fitted, error_cov, "variational Bayes")
+
+
+def _by_weights(prior: Gaussian, error_cov: Array, data: Inequalities, method: ExactSUN, key: Array) -> StaticPosterior:
+    guide, blocks = _update(prior, error_cov, data, EP()), make_blocks(data, error_cov)
+    points, priors = sampling.likelihood_points(blocks.share.size), sampling.repeated(prior, method.draws)
+    draws, base, ratio = sampling.guided_draws(
+        key, priors, guide.information, blocks, data.starts[0], data.starts[-1], data.tied, points
+    )
+    return _summarized(Weighted(draws, base + ratio), error_cov, sampling.GUIDED, guide.converged)
+
+
+_SOLVERS: dict[type, Any] = {EP: _by_ep, VariationalBayes: _by_variation, ExactSUN: _by_weights}
+
+
+@compiled()
 def _solve(prior: Gaussian, error_cov: Array, data: Inequalities, method: Any, key: Array | None) -> StaticPosterior:
-    blocks, count = _blocks(data, error_cov), getattr(method, "draws", sampling.Sampler.draws)
-    first, last = data.starts[0], data.starts[-1]
-    if isinstance(method, VariationalBayes):
-        route, (posterior, log_evidence, converged, draws) = (
-            "variational Bayes",
-            variational.fit(prior, blocks, data, key, count),
-        )
-    else:
-        done = ep.update(
-            prior, blocks, first, last, flat_sites(blocks), data, method if isinstance(method, EP) else EP()
-        )
-        route, posterior, log_evidence, converged = "EP", done.posterior, done.log_evidence, done.converged
-        draws = None if key is None else gaussian.draw(key, posterior, count)
-    if isinstance(method, ExactSUN) and key is not None:
-        points, priors = sampling.likelihood_points(blocks.share.size), sampling.repeated(prior, count)
-        draws, base, ratio = sampling.guided_draws(
-            key, priors, done.information, blocks, first, last, data.tied, points
-        )
-        result = _summarized(Weighted(draws, base + ratio), error_cov, sampling.GUIDED, converged)
-    else:
-        log_weights = None if draws is None else jnp.full(count, -np.log(count), draws.dtype)
-        status = jnp.where(converged, Status.OK, Status.NOT_CONVERGED)
-        result = StaticPosterior(
-            posterior.mean, posterior.cov, log_evidence, error_cov, status, draws, log_weights, route
-        )
+    result = _SOLVERS[type(method)](prior, error_cov, data, method, key)
     valid = data.valid & is_covariance(prior.cov) & is_covariance(error_cov)
-    status = jnp.where(valid, result.status, Status.INVALID_INPUT)
-    spoiled = jax.tree.map(lambda leaf: leaf * jnp.where(status > Status.COLLAPSED, jnp.nan, 1), result)
-    return replace(spoiled, status=status)
+    status = jnp.maximum(result.status, status_of(valid, True))
+    return replace(spoiled(result, status), status=status)
 
 
 def bayesian_probit(
@@ -172,7 +182,7 @@ def bayesian_probit(
     Args:
         key: gives draws. `ExactSUN` needs it.
     """
-    if not isinstance(method, EP | VariationalBayes | ExactSUN):
+    if type(method) not in _SOLVERS:
         raise InputError(f"the method must be EP(), VariationalBayes() or ExactSUN(), not {method!r}")
     (prior, errors), data = _checked(prior_mean, prior_cov, error_cov, observations), observations.inequalities
     name, count = type(method).__name__, getattr(method, "draws", sampling.Sampler.draws)

@@ -36,7 +36,7 @@ class VariationalBayes(Sampler):
 
 class Fitted(NamedTuple):
     posterior: Gaussian
-    log_bound: Array
+    log_evidence: Array  # here a lower bound
     converged: Array
     draws: Array | None
 
