@@ -67,7 +67,7 @@ class Points(NamedTuple):
 def lay_out(
     cases: Cases, people: np.ndarray, repeats: np.ndarray, n_sets: int, d: int
 ) -> tuple[list[Panel], np.ndarray]:
-    """The blocks, and the position of each person's first run among all the blocks' runs."""
+    """The blocks, and the person of each of their runs, which is -1 for padding."""
     sizes, stages = np.bincount(people), Stages.of(cases.tiers)
     length = min(range(1, _LONGEST_RUN + 1), key=lambda run: (-(-sizes // run)).sum() * (run + _RUN_OVERHEAD))
     slots, starts = cut_into_blocks(people, len(sizes), length)
@@ -80,8 +80,8 @@ def lay_out(
         end = first[person] + count
     placed, owner = np.full((end + -end % capacity, length), -1), np.repeat(np.arange(len(runs)), runs)
     position = np.arange(starts[-1]) + (first - starts[:-1])[owner]
-    leader, point_set = np.arange(len(placed)), np.zeros(len(placed), int)
-    placed[position], leader[position], point_set[position] = slots[: starts[-1]], first[owner], owner % n_sets
+    leader, person_of = np.arange(len(placed)), np.full(len(placed), -1)
+    placed[position], leader[position], person_of[position] = slots[: starts[-1]], first[owner], owner
 
     def block(start: int) -> Panel:
         part = slice(start, start + capacity)
@@ -91,10 +91,10 @@ def lay_out(
             Stages(*(array[..., rows] for array in stages)),
             repeats[placed[part]] * (placed[part] >= 0),
             leader[part] - start if runs.max() > 1 else None,
-            point_set[part],
+            person_of[part] % n_sets,
         )
 
-    return jax.device_put([block(start) for start in range(0, len(placed), capacity)]), first
+    return jax.device_put([block(start) for start in range(0, len(placed), capacity)]), person_of
 
 
 def _parts(point: Array, panel: Panel, mixing: Mixing) -> tuple[Array, Array, Array, Array]:
@@ -157,7 +157,7 @@ def adapted(point: Array, panel: Panel, start: Proposal, mixing: Mixing) -> Prop
 
 @partial(jax.jit, static_argnames="mixing")
 def integrated(point: Array, panel: Panel, proposal: Proposal, points: Points, mixing: Mixing) -> Array:
-    """For each run: the log of its person's summed weights, and their posterior score, coefficients and squares."""
+    """For each run, the log of its person's summed weights, and then the posterior means that `Individuals` lists."""
     fixed, design, mean, root = _parts(point, panel, mixing)
     z = proposal.centre[..., None] + einsum("cde,cer->cdr", proposal.root, points.values[panel.point_set])
     log_scale = jnp.log(jnp.diagonal(proposal.root, axis1=1, axis2=2)).sum(1, keepdims=True)
@@ -172,5 +172,6 @@ def integrated(point: Array, panel: Panel, proposal: Proposal, points: Points, m
     by_fixed = panel.covariates.transposed(by_utility.sum(-1).reshape(len(fixed), -1), size)
     by_mean = by_fixed.reshape(size, *panel.repeats.shape).sum(-1).T.at[:, mixing.random].set(by_normal.sum(-1))
     by_root = einsum("cdr,cer->cde", by_normal, z)[:, rows, columns]
-    moments = (einsum("cdr,rc->cd", power, weights) for power in (coefficients, coefficients**2))
+    moments = [einsum("cdr,rc->cd", power, weights) for power in (coefficients, coefficients**2, z)]
+    moments.append(einsum("cdr,cer->cde", z * weights.T[:, None], z).reshape(len(z), -1))
     return jnp.column_stack([log_total, panel.by_person(jnp.hstack([by_mean, by_root])), *moments])

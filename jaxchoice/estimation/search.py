@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_STEPS, _MOST_TRIALS = 400, 25
+_MOST_TRIALS = 25
 _DIFFERENCE = 1e-5  # in standard errors
 _SADDLE = -1e-3  # an eigenvalue of the curvature, scaled to a unit diagonal
 
@@ -69,21 +69,26 @@ def _line_search(
 ) -> tuple[np.ndarray, Evaluation] | None:
     edge, slope = np.where(step > 0, bounds.upper, bounds.lower), at.gradient @ step
     room = np.divide(edge - point, step, out=np.full(len(step), np.inf), where=step != 0)
-    length = min(room.min(), 1.0)
+    length, found = min(room.min(), 1.0), None
+    may_extend = True
     for _ in range(_MOST_TRIALS if length > 0 else 0):
         trial = np.where(room <= length, edge, point + length * step)
         there = objective(trial)
-        rise = there.value - at.value
-        if not np.isfinite(rise + there.curvature.sum()):
-            length /= 10
-            continue
+        rise, new_slope = there.value - at.value, there.gradient @ step
+        finite = np.isfinite(rise + there.curvature.sum())
+        if found is not None and not (finite and there.value > found[1].value):
+            break
         # Near the top, noise hides the rise in the value, but the slope still shows it (Hager and Zhang 2005).
-        hidden = rise >= -noise - 1e-13 * abs(at.value) and there.gradient @ step >= -0.9 * slope
-        if rise > 1e-4 * length * slope or hidden:
-            return trial, there
-        peak = slope * length / (2 * (slope * length - rise))
-        length *= min(max(peak, 0.05), 0.6)
-    return None
+        hidden = rise >= -noise - 1e-13 * abs(at.value) and new_slope >= -0.9 * slope
+        if finite and (rise > 1e-4 * length * slope or hidden):
+            found = trial, there
+            if not may_extend or new_slope < 0.8 * slope or length == room.min():
+                break
+            length = min(4 * length, room.min())
+        else:
+            peak = slope * length / (2 * (slope * length - rise)) if finite else 0.1
+            length, may_extend = length * min(max(peak, 0.05), 0.6), False
+    return found
 
 
 def _bfgs(curvature: np.ndarray, move: np.ndarray, drop: np.ndarray) -> np.ndarray:
@@ -124,6 +129,7 @@ def maximize(
     noise: float = 0.0,
     probe: Objective | None = None,
     first: Evaluation | None = None,
+    most_steps: int = 400,
 ) -> Optimum:
     """Climb until a Newton step would gain less than `tolerance`.
 
@@ -131,16 +137,19 @@ def maximize(
         hessian: "exact" if the objective gives it, "differences" to judge by those, or "never" for a rough search.
         noise: how far the value may be from the integral of the gradient.
         probe: a cheaper objective that is accurate enough for the differences.
-        first: the objective at `start`, if known.
+        first: the objective at `start`, with minus its Hessian, if they are known.
     """
     exact = hessian == "exact"
     point, at = start, objective(start) if first is None else first
     if not np.isfinite(at.value + at.curvature.sum()):
         return Optimum(point, at, 0 * point, False)
-    at = at if exact else _regularised(at)
-    # What the search has gained since the curvature was the Hessian, and whether it ever was.
-    staleness, measured = 0.0 if exact else np.inf, exact
-    for _ in range(_MOST_STEPS):
+    # Whether the curvature has been the Hessian, and what the search has gained since.
+    measured = exact or first is not None
+    at, staleness = (at, 0.0) if measured else (_regularised(at), np.inf)
+    for turn in range(1, most_steps + 1):
+        if hessian == "differences" and turn % (20 + len(point)) == 0:
+            # BFGS learns a curved ridge too slowly.
+            at, staleness, measured = _differenced(probe or objective, point, at, bounds), 0.0, True
         step, upwards = _newton_step(point, at, bounds)
         gain, fresh = at.gradient @ step / 2, staleness <= 100 * tolerance
         found = _line_search(objective, point, at, step, bounds, noise) if gain > tolerance else None
