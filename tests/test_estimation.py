@@ -166,6 +166,11 @@ def test_bayesian_probit_agrees_with_maximum_likelihood_on_ample_data():
     np.testing.assert_allclose(posterior.bse, likelihood.bse, rtol=0.03)
     assert posterior.llf < likelihood.llf
     assert np.isnan(posterior.aic)
+    draws = market.rng.multivariate_normal(posterior.params, posterior.cov_params(), 2000)
+    utilities = np.array([market.utilities(dict(zip(posterior.params.index, draw, strict=True))) for draw in draws])
+    first = ndtr(utilities[..., 0] - utilities[..., 1]).mean(0)
+    np.testing.assert_allclose(posterior.predict(data)["air"], first, atol=0.004)
+    assert posterior.score(data) == pytest.approx(np.log(np.where(market.tiers[:, 0], 1 - first, first)).sum(), abs=0.1)
     assert "Posterior by EP" in posterior.summary()
 
 

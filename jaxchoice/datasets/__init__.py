@@ -13,5 +13,19 @@ def races() -> pd.DataFrame:
     The columns are `race`, `date`, `season`, `team`, `rank` (1 is best; teams with no classified car tie for last),
     `grid` (the team's best starting slot) and `street` (1 for a street circuit). See `RACES_CREDIT`.
     """
-    with files(__name__).joinpath("races.csv").open("rb") as source:
+    return _read("races.csv")
+
+
+def travel_modes() -> pd.DataFrame:
+    """210 trips between Sydney, Canberra and Melbourne in 1987, one row for each of air, train, bus and car.
+
+    The columns are `case`, `alt`, `chosen`, `ttme` (minutes of waiting), `invc` (dollars), `invt` (minutes in the
+    vehicle), `gc` (generalised cost), `hinc` (household income in thousands) and `psize` (party size). The sample has
+    more of the rare modes than the population. From Greene and Hensher (1997), in the public domain.
+    """
+    return _read("travelmode.csv")
+
+
+def _read(name: str) -> pd.DataFrame:
+    with files(__name__).joinpath(name).open("rb") as source:
         return pd.read_csv(source)

@@ -20,7 +20,7 @@ _WIDENING, _TAIL = 0.13, 0.37
 _MATCHES = 3
 # Draws grow until the log likelihood's error is below the first, and the parameters' below the second, in standard
 # errors. Beyond 10,000 people the first grows with the root of their number, as the sampling error does.
-_VALUE_ERROR, _PARAMETER_ERROR = 0.12, 0.05
+_VALUE_ERROR, _PARAMETER_ERROR = 0.12, 0.08
 _TOLERANCE, _LONG_WAY = 1e-4, 3.0  # in log likelihood
 _MOST_ROUNDS, _MOST_COSTLY_STEPS = 6, 40
 # Independent point sets: for the likelihood, for measuring its error, and from there on for fitting the proposals.
@@ -129,8 +129,7 @@ class SimulatedLikelihood(Likelihood):
         before, self.draws = self.draws, self._asked or self.draws
         self.error = self._error(point, directions)
         while not (self._asked or self.accurate or self.draws == MOST_DRAWS):
-            # The error falls a little faster than the root of the draws.
-            self.draws = min(bucket(int(self.draws * self._excess**1.4) + 1, steps=1), MOST_DRAWS)
+            self.draws = min(self.draws * (2 if self._excess < 1.7 else 4), MOST_DRAWS)
             self.error = self._error(point, directions)
         return self.draws > before
 

@@ -134,6 +134,14 @@ class Scenario(ABC):
         for batch in np.resize(rows, (-(-len(rows) // size), size)):
             yield self._model(batch), batch
 
+    def _probit_log_likelihood(self, sample: Sample) -> float:
+        """Where each case's model is a probit, and the cases are taken one by one."""
+        tiers = sample.tiers[:, self.used]
+        batches: Any = self._batches(np.arange(len(tiers)))
+        with jax.enable_x64(True):
+            parts = [log_probability(model.utilities, model.cov, tiers[rows], True) for model, rows in batches]
+        return float(sample.mass @ np.concatenate(parts)[: len(tiers)])
+
     def _each(self, function: Callable[[ChoiceModel, np.ndarray], Any]) -> np.ndarray:
         """`[cases, alternatives, ...]` from an array function of a model and its availability."""
         first, kind = self._distinct
@@ -159,11 +167,7 @@ class ProbitScenario(Scenario):
     when: np.ndarray  # each case's position in `beliefs`
 
     def log_likelihood(self, sample: Sample) -> float:
-        tiers = sample.tiers[:, self.used]
-        batches: Any = self._batches(np.arange(len(tiers)))
-        with jax.enable_x64(True):
-            parts = [log_probability(model.utilities, model.cov, tiers[rows], True) for model, rows in batches]
-        return float(sample.mass @ np.concatenate(parts)[: len(tiers)])
+        return self._probit_log_likelihood(sample)
 
     def _features(self) -> list[np.ndarray]:
         return [self.when, self.covariates]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import pandas as pd
@@ -20,6 +21,7 @@ class Fit(ABC):
 
     coding: Coding
     ranked: bool
+    source: dict[str, Any]  # how the fitted data were read
 
     @abstractmethod
     def summary(self) -> Summary:
@@ -28,6 +30,12 @@ class Fit(ABC):
     @abstractmethod
     def _scenario(self, data: ChoiceData | None) -> Scenario:
         """The cases of `data` under this fit."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file that `jaxchoice.load` reads. Any older file stays whole until the new one is complete."""
+        from jaxchoice.frames.files import saving
+
+        saving.save(self, path)
 
     def predict(self, data: ChoiceData) -> pd.DataFrame:
         """case × alternative: choice probabilities."""

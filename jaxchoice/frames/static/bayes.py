@@ -70,4 +70,6 @@ def fit_bayesian(
     statistics = Statistics(llf, chance, sample.nobs, len(estimate), "posterior", method=posterior.route)
     notes = ["The error covariance maximises the marginal likelihood, and is then held fixed."] * bool(len(shape))
     notes += ["Variational Bayes gives only a lower bound on that likelihood."] * isinstance(method, VariationalBayes)
-    return StaticFit(sample.coding, sample.ranked, specification, estimate, cov, statistics, notes, None)
+    return StaticFit(
+        sample.coding, sample.ranked, sample.data.source, specification, estimate, cov, statistics, notes, None
+    )

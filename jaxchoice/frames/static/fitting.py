@@ -20,7 +20,7 @@ from jaxchoice.frames.static import boundaries
 from jaxchoice.frames.static.constraints import by_position, checked_penalty, penalized, starting_point
 from jaxchoice.frames.static.pilot import Pilot, fit_pilot
 from jaxchoice.frames.static.problem import Grouping, cases_of, centre, grouping_of
-from jaxchoice.frames.static.result import StaticFit
+from jaxchoice.frames.static.result import StaticFit, individual_table
 from jaxchoice.frames.static.specification import Specification
 from jaxchoice.frames.static.statistics import Statistics, chance_log_likelihood
 
@@ -79,7 +79,9 @@ def fit_static(
     estimate, jacobian = family.reported(to_user @ optimum.point)
     cov = jacobian @ to_user @ cov @ (jacobian @ to_user).T * np.outer(free, free)
     notes = [*edges.notes, *_cautions(sample, grouping, likelihood, statistics)]
-    return StaticFit(sample.coding, sample.ranked, specification, estimate, cov, statistics, notes, individuals)
+    return StaticFit(
+        sample.coding, sample.ranked, sample.data.source, specification, estimate, cov, statistics, notes, individuals
+    )
 
 
 def _wrapper(
@@ -138,8 +140,7 @@ def _individuals(
     if not isinstance(likelihood, SimulatedLikelihood):
         return None
     people = likelihood.individuals(point)
-    index = pd.MultiIndex.from_product([grouping.labels, pd.Index(names, name="parameter")])
-    return pd.DataFrame({"mean": people.mean.ravel(), "sd": people.sd.ravel()}, index)
+    return individual_table(grouping.labels, names, np.column_stack([people.mean.ravel(), people.sd.ravel()]))
 
 
 def _cautions(sample: Sample, grouping: Grouping, likelihood: Likelihood, statistics: Statistics) -> list[str]:

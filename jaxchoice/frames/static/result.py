@@ -22,7 +22,7 @@ from jaxchoice.frames.static import effects
 from jaxchoice.frames.static.constraints import by_position
 from jaxchoice.frames.static.intervals import critical_value, delta_table
 from jaxchoice.frames.static.problem import covariates_of
-from jaxchoice.frames.static.scenario import StaticScenario, uncertain_directions
+from jaxchoice.frames.static.scenario import PosteriorScenario, StaticScenario, uncertain_directions
 from jaxchoice.frames.static.specification import Specification
 from jaxchoice.frames.static.statistics import ChiSquaredTest, Statistics, chi_squared_test, likelihood_ratio_test
 from jaxchoice.frames.static.summary import summarize
@@ -38,6 +38,7 @@ class StaticFit(Fit):
 
     coding: Coding
     ranked: bool
+    source: dict[str, Any]
     specification: Specification
     estimate: np.ndarray
     cov: np.ndarray  # zero for a parameter that is fixed or on a boundary
@@ -304,4 +305,10 @@ class StaticFit(Fit):
         require_data(data)
         design = self.coding.design(data)
         cases = data.cases, alternatives, design.available, data.mass, covariates_of(design)
-        return StaticScenario(*cases, self.family, self.estimate, self.cov, pooled)
+        kind = PosteriorScenario if self.statistics.method else StaticScenario
+        return kind(*cases, self.family, self.estimate, self.cov, pooled)
+
+
+def individual_table(people: pd.Index, random: list[str], moments: np.ndarray) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([people, pd.Index(random, name="parameter")])
+    return pd.DataFrame(moments, index, ["mean", "sd"])

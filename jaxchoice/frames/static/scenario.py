@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -97,3 +97,16 @@ class StaticScenario(Scenario):
             if self.family.is_sampled(len(self.used))
             else getattr(self._thinned(_POPULATION), "members", 1)
         )
+
+
+class PosteriorScenario(StaticScenario):
+    """For a Bayesian probit, whose Gaussian coefficients add to each case's errors."""
+
+    def log_likelihood(self, sample: Sample) -> float:
+        return self._probit_log_likelihood(sample)
+
+    def _model(self, rows: np.ndarray) -> ChoiceModel:
+        model: Any = super()._model(rows)
+        uncertain = np.flatnonzero(self.cov.diagonal())
+        design = self.covariates.select(rows, self.used).dense(uncertain).T
+        return replace(model, cov=model.cov + design @ self.cov[np.ix_(uncertain, uncertain)] @ design.mT)
