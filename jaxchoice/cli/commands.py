@@ -1,94 +1,164 @@
-"""What each command does. Each returns the text to print."""
+"""What each command does."""
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import pandas as pd
 import platformdirs
-from tqdm import tqdm
 
 from jaxchoice import datasets
-from jaxchoice.cli.output import prepare_folder, write_files
-from jaxchoice.cli.report import Report
-from jaxchoice.errors import InputError
+from jaxchoice.cli import output, settings
+from jaxchoice.cli.fit_report import dynamic_report, static_report
+from jaxchoice.cli.outlook import NEXT_PERIOD, Outlook
+from jaxchoice.cli.output import Report
+from jaxchoice.cli.progress import progress_bar
+from jaxchoice.cli.tables import holds_ballots, read_data
+from jaxchoice.errors import InputError, printable
 from jaxchoice.frames import fitting
 from jaxchoice.frames.data import ChoiceData
-from jaxchoice.frames.dynamic.result import DynamicFit
-from jaxchoice.frames.files.reading import read_table
 from jaxchoice.frames.formula import Formula
+from jaxchoice.frames.text import tabulate
 
 _NEXT_RACE = "2026-03-08"
 _TOP_TEN_POINTS = (25, 18, 15, 12, 10, 8, 6, 4, 2, 1)
+_SHOWN_CASES = 20
 
 
-def demo(options: Namespace) -> str:
-    prepare_folder(options.out)
-    races = datasets.races()
-    columns = {"case": "race", "alternative": "team", "time": "date"}
-    result = _fit("rank ~ 1", ChoiceData.from_long(races, **columns), model="dynamic_probit", ranked=True)
-    field = races[races.date == races.date.max()].assign(race="next", date=_NEXT_RACE)
-    ranks = result.rank_probabilities(ChoiceData.from_long(field, **columns)).loc["next"].loc[field.team]
-    report = Report(result, ranks, f"a race on {_NEXT_RACE}", credit=datasets.RACES_CREDIT, scale=_TOP_TEN_POINTS)
-    return _deliver(report, options)
-
-
-def fit(options: Namespace) -> str:
-    prepare_folder(options.out, keep=options.file)
-    formula = Formula.parse(options.formula)
-    roles = ("case", "alternative", "time", "available", "person", "counts", "weights")
-    columns = {role: getattr(options, role) for role in roles if getattr(options, role) is not None}
-    wanted = [*columns.values(), formula.outcome, *formula.columns]
-    table = read_table(options.file, wanted, encoding=options.encoding, decimal=options.decimal)
-    data = ChoiceData.from_long(table, **columns, time_format=options.time_format)
-    choices = {name: getattr(options, name) for name in ("model", "base", "ranked", "constant", "independent_errors")}
-    if options.check and data.weights is not None:
-        raise InputError("--check needs a likelihood, and sampling weights do not give one")
-    result = _fit(options.formula, data, filter=options.filter or "ep", seed=options.seed, **choices)
-    check = result.check() if options.check else None
-    subject = "the last period's cases, one period on"
-    return _deliver(
-        Report(
-            result, result.next_ranks(), subject, time_format=options.time_format, filter=options.filter, check=check
-        ),
-        options,
-    )
-
-
-def _deliver(report: Report, options: Namespace) -> str:
+def run(options: Namespace) -> str:
+    """Carry out the command, write its files, and return the text to print."""
+    data, saved, target = (getattr(options, name, None) for name in ("file", "fit", "save"))
     if options.out is not None:
-        write_files(options.out, report)
-        print(f"Tables and figures are in {options.out}", file=sys.stderr)
-    return report.json() if options.json else report.text()
-
-
-def _fit(formula: str, data: ChoiceData, **options: Any) -> DynamicFit:
+        kept = [data] if options.command == "update" else [data, saved]
+        output.require_writable("--out", options.out, output.FILES[options.command], kept)
+    if target is not None:
+        output.require_writable("--save", target.parent, [target.name], [data])
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("jaxchoice") / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    with _progress_bar() as progress:
-        return fitting.fit(formula, data, progress=progress, **options)
+
+    report = _COMMANDS[options.command](options)
+    text = report.json() if options.json else report.text
+    if options.out is not None:
+        output.write_files(options.out, report.files)
+        _tell(f"The results are in {options.out}")
+    if target is not None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        report.files["model.fit"](target)
+        _tell(f"The fit is saved as {target}")
+    elif options.command == "update" and options.out is None:
+        _tell("The updated fit was not saved: pass --save or --out to keep it")
+    return text
 
 
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[int, float], None]]:
-    """On standard error. It appears with the first report, so that a message about bad input stands alone."""
-    bars: list[tqdm] = []
+def _tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
 
-    def report(evaluations: int, log_likelihood: float) -> None:
-        if not bars:
-            pace = 0.1 if sys.stderr.isatty() else 10
-            bars.append(
-                tqdm(desc="Learning", bar_format="{desc}: {n} evaluations in {elapsed}{postfix}", mininterval=pace)
-            )
-        if evaluations:
-            bars[0].set_postfix_str(f"log likelihood {log_likelihood:,.2f}", refresh=False)
-            bars[0].update(evaluations - bars[0].n)
 
-    try:
-        yield report
-    finally:
-        for bar in bars:
-            bar.close()
+def _demo(options: Namespace) -> Report:
+    races = datasets.races()
+    columns: dict[str, Any] = {"case": "race", "alternative": "team", "time": "date"}
+    with progress_bar() as progress:
+        data = ChoiceData.from_long(races, **columns)
+        fit = fitting.fit("rank ~ 1", data, "dynamic_probit", ranked=True, progress=progress)
+    field = races[races.date == races.date.max()].assign(race="next", date=_NEXT_RACE)
+    ranks = fit.rank_probabilities(ChoiceData.from_long(field, **columns)).loc["next"].loc[field.team]
+    return dynamic_report(fit, Outlook(ranks, f"a race on {_NEXT_RACE}", _TOP_TEN_POINTS), credit=datasets.RACES_CREDIT)
+
+
+def _fit(options: Namespace) -> Report:
+    chosen, formula = settings.model_settings(options), options.formula
+    if holds_ballots(options):
+        chosen["ranked"], formula = True, formula or "rank ~ 1"
+    if formula is None:
+        raise InputError('a table needs a formula, such as --formula "chosen ~ cost | income"')
+    data = read_data(options, Formula.parse(formula), {}, outcome=True, cluster=options.cluster)
+    with progress_bar() as progress:
+        fit = fitting.fit(formula, data, progress=progress, **chosen)
+    if _is_dynamic(fit):
+        return dynamic_report(fit, filtered=options.filter is not None, check=options.check)
+    return static_report(fit)
+
+
+def _predict(options: Namespace) -> Report:
+    fit = _load(options)
+    unneeded = _unneeded(fit) + ([] if options.score else ["counts", "weights"])
+    data = read_data(options, fit.coding.formula, fit.source, outcome=options.score, unneeded=unneeded)
+    table = fit.predict(data)
+    lines, facts = ["Choice probabilities", tabulate(table[:_SHOWN_CASES], "{:.4f}")], {"probabilities": table}
+    if len(table) > _SHOWN_CASES:
+        lines.append(f"and {len(table) - _SHOWN_CASES:,} more cases, which --out and --json give")
+    if options.score:
+        facts = {"log_likelihood": fit.score(data)} | facts
+        lines.append(f"\nLog likelihood of the outcomes: {facts['log_likelihood']:,.2f}")
+    return Report("\n".join(lines), facts, {"predictions.csv": table})
+
+
+def _ranks(options: Namespace) -> Report:
+    fit = _load(options)
+    data = _population(options, fit)
+    by_case = fit.rank_probabilities(data, options.top)
+    if data is not None:
+        offered = pd.Series(data.mass @ data.available, fit.coding.alternatives[fit.coding.positions(data)])
+        totals = by_case.mul(data.mass.repeat(len(fit.coding.alternatives)), axis=0).groupby(level=1).sum()
+        offered = offered[offered > 0]
+        outlook = Outlook(totals.loc[offered.index].div(offered, axis=0), "the cases that offer each alternative")
+    elif _is_dynamic(fit):
+        outlook = Outlook(fit.next_ranks().iloc[:, : options.top], NEXT_PERIOD)
+    else:
+        outlook = Outlook(by_case.droplevel(0), "a case that offers them all")
+    facts = {"mean_ranks": outlook.ranks, **dict(outlook.scores.items()), "case_ranks": by_case}
+    files = {"case_ranks.csv": by_case, "mean_ranks.csv": outlook.ranks.join(outlook.scores)}
+    return Report(outlook.text(), facts, files)
+
+
+def _vote(options: Namespace) -> Report:
+    fit, rules = _load(options), settings.rules(options.rules)
+    table = fit.vote(_population(options, fit), rules, options.voters, draws=options.draws, seed=options.seed)
+    parts = ["Scores with 95% intervals, and the chance of winning"]
+    for rule in table.index.unique(0):
+        rows = table.loc[rule].sort_values(["wins", "score"], ascending=False, kind="stable")
+        parts.append(f"{printable(rule)}\n{tabulate(rows[['score', 'lower', 'upper', 'wins']], '{:.3f}')}")
+    return Report("\n\n".join(parts), {"voters": options.voters, "rules": table}, {"votes.csv": table})
+
+
+def _update(options: Namespace) -> Report:
+    if not _is_dynamic(fit := _load(options)):
+        raise InputError(
+            f"only a dynamic probit can be updated, and {options.fit} is {fit.model!r}: fit all the data again"
+        )
+    data = read_data(options, fit.coding.formula, fit.source, outcome=True, cluster=fit.learning.cluster)
+    return dynamic_report(fit.update(data))
+
+
+def _load(options: Namespace) -> Any:
+    from jaxchoice.frames.files.saving import load
+
+    return load(options.fit)
+
+
+def _is_dynamic(fit: Any) -> bool:
+    return bool(fit.model == "dynamic_probit")
+
+
+def _unneeded(fit: Any) -> list[str]:
+    """The roles that change no prediction."""
+    return ["person"] if _is_dynamic(fit) else ["person", "time"]
+
+
+def _population(options: Namespace, fit: Any) -> ChoiceData | None:
+    if options.file is None:
+        return None
+    return read_data(options, fit.coding.formula, fit.source, outcome=False, unneeded=_unneeded(fit))
+
+
+_COMMANDS: dict[str, Callable[[Namespace], Report]] = {
+    "demo": _demo,
+    "fit": _fit,
+    "predict": _predict,
+    "ranks": _ranks,
+    "vote": _vote,
+    "update": _update,
+}

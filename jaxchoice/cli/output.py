@@ -1,86 +1,93 @@
-"""The files under `--out`."""
+"""A command's results as JSON and as files."""
 
-import io
+import json
 import math
 import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from jaxchoice.cli.report import Report
 from jaxchoice.errors import InputError
 
-FILES = ("summary.txt", "fit.json", "paths.csv", "error_cov.csv", "ranks.csv", "scores.csv", "overview.png")
-_MOST_PANELS = 48
+# All that a command may write under `--out`.
+_OF_A_FIT = ("summary.txt", "fit.json", "params.csv", "paths.csv", "error_cov.csv", "ranks.csv", "scores.csv")
+FILES = {
+    **dict.fromkeys(("demo", "fit", "update"), (*_OF_A_FIT, "overview.png", "model.fit")),
+    "predict": ("predictions.csv",),
+    "ranks": ("case_ranks.csv", "mean_ranks.csv"),
+    "vote": ("votes.csv",),
+}
+
+Writer = Callable[[Path], Any]
 
 
-def prepare_folder(folder: Path | None, keep: Path | None = None) -> None:
-    """Fail now, rather than after a long fit. `keep` is a file that must not be overwritten."""
-    if folder is None:
-        return
-    if keep is not None and keep.resolve() in [folder.resolve() / name for name in FILES]:
-        raise InputError(f"--out {folder} would overwrite the input {keep}")
+@dataclass(frozen=True, eq=False)
+class Report:
+    text: str
+    facts: dict[str, Any]  # for JSON; they may hold tables
+    files: dict[str, pd.DataFrame | Writer] = field(default_factory=dict)
+
+    def json(self) -> str:
+        return json.dumps(_plain(self.facts), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    """Tables become objects by their labels, a row of ranks a list, and what is not finite null."""
+    if isinstance(value, pd.DataFrame):
+        nested: dict[str, Any] = {}
+        for labels, row in zip(value.index, value.to_numpy().tolist(), strict=True):
+            *outer, inner = map(str, labels if isinstance(labels, tuple) else [labels])
+            place = nested.setdefault(outer[0], {}) if outer else nested
+            place[inner] = _plain(row if value.columns.name == "rank" else dict(zip(value.columns, row, strict=True)))
+        return nested
+    if isinstance(value, dict | pd.Series):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def require_writable(option: str, folder: Path, names: Iterable[str], keep: Iterable[Path | None]) -> None:
+    """Fail now, rather than after a long fit. `keep` are files that must not be overwritten."""
+    for target in (folder / name for name in names):
+        if target.is_dir():
+            raise InputError(f"{option} would write {target}, which is a folder")
+        if target.exists() and any(path is not None and path.exists() and path.samefile(target) for path in keep):
+            raise InputError(f"{option} would overwrite the input {target}")
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        raise InputError(f"--out {folder} cannot be written to: {error.strerror}") from None
+        raise InputError(f"{option} cannot write into {folder}: {error.strerror}") from None
 
 
-def write_files(folder: Path, report: Report) -> None:
+def write_files(folder: Path, files: dict[str, pd.DataFrame | Writer]) -> None:
     """Every file is complete before the first one replaces an older one."""
-    fit = report.fit
-    paths = fit.paths().join(fit.paths("filtered").add_prefix("filtered_")) if report.filter else fit.paths()
-    tables = paths, fit.error_cov_from_base, report.ranks, report.scores
-    texts = report.text() + "\n", report.json() + "\n", *map(_csv, tables)
-    contents = *(text.encode() for text in texts), _overview(report)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        for name, content in zip(FILES, contents, strict=True):
-            Path(staging, name).write_bytes(content)
-        for name in FILES:
+        for name, content in files.items():
+            if isinstance(content, pd.DataFrame):
+                safe = content.set_axis(_as_text(content.index)).set_axis(_as_text(content.columns), axis=1)
+                safe.to_csv(Path(staging, name), lineterminator="\n")
+            else:
+                content(Path(staging, name))
+        for name in files:
             Path(staging, name).replace(folder / name)
 
 
-def _as_text(label: Any) -> Any:
+def _as_text(labels: pd.Index) -> pd.Index:
     """A spreadsheet would run a label that starts like a formula."""
-    starts_formula = isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{label}" if starts_formula and pd.isna(pd.to_numeric(label, errors="coerce")) else label
 
+    def guarded(label: Any) -> Any:
+        starts_formula = isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{label}" if starts_formula and pd.isna(pd.to_numeric(label, errors="coerce")) else label
 
-def _csv(table: pd.DataFrame) -> str:
-    safe = table.rename(index=_as_text, columns=_as_text).rename_axis(index=list(map(_as_text, table.index.names)))
-    return str(safe.to_csv(lineterminator="\n"))
-
-
-def _overview(report: Report) -> bytes:
-    from matplotlib.figure import Figure
-
-    from jaxchoice import plots
-    from jaxchoice.plots.paths import PANEL_COLUMNS
-
-    fit = report.fit
-    constants_only = fit.coding.formula.has_constants and len(fit.coding.formula.terms) == 1
-    table, title = (fit.strengths(), "Strength against the field") if constants_only else (fit.paths(), "Coefficients")
-    names = table.index.levels[1]
-    if len(names) > _MOST_PANELS:
-        table, title = table[table.index.isin(names[:_MOST_PANELS], 1)], f"{title} (the first {_MOST_PANELS})"
-    heights = 0.4 + 1.7 * math.ceil(min(len(names), _MOST_PANELS) / PANEL_COLUMNS), 1.4 + 0.25 * len(report.ranks)
-    figure = Figure((11, sum(heights)), layout="constrained")
-    grid = figure.add_gridspec(2, height_ratios=heights)
-    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-    plots.path_panels(table, top, constants_only, report.time_format).suptitle(f"{title}, with 95% bands")
-    left, *right = bottom.subplots(
-        1, 1 + report.scores.shape[1], sharey=True, width_ratios=[2.4] + [1] * report.scores.shape[1]
-    )
-    plots.rank_heatmap(report.ranks, left).set_title(f"Chance of each rank (%), for {report.subject}")
-    for ax, name, title in zip(right, report.scores, ("Expected Borda score", "Expected points"), strict=False):
-        plots.scores(report.scores[name], ax).set_title(title)
-        ax.tick_params(labelleft=False)
-    if report.scale:
-        right[-1].set_xlabel(f"points ({', '.join(map(str, report.scale[:3]))}, …, {report.scale[-1]})")
-    if report.credit:
-        bottom.supxlabel(report.credit, fontsize="x-small", color="dimgrey")
-    figure.savefig(image := io.BytesIO(), format="png", dpi=110)
-    return image.getvalue()
+    if isinstance(labels, pd.MultiIndex):
+        levels = [_as_text(level) for level in labels.levels]
+        return pd.MultiIndex(levels, labels.codes, names=[level.name for level in levels], verify_integrity=False)
+    return labels.map(guarded).rename(guarded(labels.name))

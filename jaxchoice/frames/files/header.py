@@ -14,6 +14,10 @@ from jaxchoice.frames import cells
 HEADER_ROWS = 100
 
 
+class MissingColumnError(InputError):
+    column: str
+
+
 class Row(NamedTuple):
     """One reading of a row near the top of a file."""
 
@@ -60,7 +64,9 @@ class Request:
         """Positions, each with the name to give it. A column that was asked for keeps the caller's spelling."""
         names = [name.strip() for name in names]
         if absent := self.missing(names):
-            raise InputError(f"in {self.origin}, {cells.unknown('column', absent[0], filter(None, names))}")
+            error = MissingColumnError(f"in {self.origin}, {cells.unknown('column', absent[0], filter(None, names))}")
+            error.column = absent[0]
+            raise error
         keys, located = list(map(_key, names)), []
         for wanted in dict.fromkeys([*self.columns, *(self.others if isinstance(self.others, list) else [])]):
             found = [at for at, name in enumerate(names) if name == wanted]
