@@ -28,7 +28,7 @@ def read_parquet(path: FilePath, request: Request) -> pd.DataFrame:
 
 def read_stata(path: FilePath, request: Request) -> pd.DataFrame:
     """A column whose values all have labels becomes categories. Its codes are kept for use as flags or ranks."""
-    with opened(path, None, struct.error, OverflowError, TypeError) as stream:
+    with opened(path, None, struct.error, OverflowError, TypeError, AttributeError) as stream:
         content = stream.read()
         coded = pd.read_stata(io.BytesIO(content), convert_categoricals=False)
         names = list(coded.columns)
