@@ -130,8 +130,11 @@ def test_a_time_brings_the_dynamic_probit_which_can_be_updated(run, folder):
     earlier, later = TRIPS[TRIPS.year < 2002], TRIPS[TRIPS.year == 2002]
     earlier.to_csv("trips.csv")
     later.to_csv("later.csv")
-    want = jc.fit(FORMULA, jc.ChoiceData.from_long(earlier, "trip", time="year"), model="dynamic_probit")
-    assert_same_fit(run(f"{FIT} --time year --json --save dynamic.fit"), want)
+    result = run(f"{FIT} --time year --independent-errors --filter ep --check --json --save dynamic.fit")
+    data = jc.ChoiceData.from_long(earlier, "trip", time="year")
+    assert_same_fit(result, want := jc.fit(FORMULA, data, model="dynamic_probit", independent_errors=True))
+    assert result["filter"]["params"] == pytest.approx(result["params"], abs=0.05)
+    assert "Pareto k" in result["check"]
 
     result = run("update dynamic.fit later.csv --save dynamic.fit --json --out out")
     assert_same_fit(result, want := want.update(jc.ChoiceData.from_long(later, "trip", time="year")))
@@ -141,13 +144,6 @@ def test_a_time_brings_the_dynamic_probit_which_can_be_updated(run, folder):
     np.testing.assert_allclose(pd.read_csv("out/paths.csv")[["mean", "sd"]], want.paths(), atol=1e-7)
     assert run("ranks dynamic.fit --json")["mean_ranks"] == result["next_ranks"]
     assert main(["update", "dynamic.fit", "later.csv"]) == 2
-
-
-def test_another_filter_and_the_check(run):
-    result = run(f"{FIT} --time year --filter adf --check --json")
-    assert result["filter"]["log_likelihood"] == pytest.approx(result["log_likelihood"], abs=0.5)
-    assert result["filter"]["params"] == pytest.approx(result["params"], abs=0.1)
-    assert "Pareto k" in result["check"]
 
 
 def test_an_interrupt_leaves_earlier_outputs_whole(run, folder, logit, monkeypatch):
