@@ -82,7 +82,7 @@ def main():
             run(independent, sd, None, options.repeats or 500)
         return
     for design in dependent:
-        for sd, cluster in ((0, None), (0, "household"), (0.5, "household")):
+        for sd, cluster in ((0, None), (0, "household"), (0.5, "household"), (1.5, "household")):
             run(design, sd, cluster, options.repeats or 200)
 
 

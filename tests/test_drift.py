@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 import jaxchoice as jc
 from jaxchoice.dynamic.clusters import Cells
-from jaxchoice.dynamic.constancy import Scores, drift_evidence
+from jaxchoice.dynamic.constancy import drift_evidence
 from jaxchoice.numerics.gaussian import Information
 
 PERIODS, SIZE = 8, 64
@@ -89,7 +89,7 @@ def test_copies_by_one_person_add_nothing():
     frame = survey(np.arange(len(PERIOD)), rise=2).assign(copies=20)
     once, copied = fitted(frame, person="case"), fitted(frame, person="case", counts="copies")
     np.testing.assert_array_equal(once.paths(), fitted(frame).paths())
-    np.testing.assert_allclose(copied.paths()["mean"], once.paths()["mean"], atol=once.paths()["sd"].mean() / 1.5)
+    np.testing.assert_allclose(copied.paths()["mean"], once.paths()["mean"], atol=0.06)
     np.testing.assert_allclose(copied.paths()["sd"], once.paths()["sd"], rtol=0.15)
 
 
@@ -109,7 +109,7 @@ def test_p_values_are_uniform_for_gaussian_scores(design):
     for lasting, passing in rng.normal(size=(400, 2, len(PERIOD), 2)):
         values = 0.8 * lasting[household] + 0.6 * passing
         sites = Information(np.tile(SIZE * np.eye(2), (PERIODS, 1, 1)), values.reshape(PERIODS, SIZE, 2).sum(1))
-        scores = design and Scores(values, np.zeros((PERIODS, 2)), cells)
+        scores = design and (cells, values - values.mean(0))
         p_values.append(drift_evidence(sites, times, 100 * np.eye(2), [np.eye(2)], scores)[0].p_value)
     assert 0.025 <= np.mean(np.array(p_values) < 0.05) <= 0.08
     assert np.mean(p_values) == pytest.approx(0.5, abs=0.05)
@@ -197,7 +197,9 @@ def test_refused_updates(frame, columns, words):
 
 
 def test_one_period_has_no_drift_to_test_or_carry_on():
-    fit = fitted(EARLIER.assign(wave=7), "household")
+    frame = EARLIER.assign(wave=7)
+    fit = fitted(frame, "household")
+    assert fit.predict(read(frame))["car"].mean() == pytest.approx(frame.query("alt == 'car'").chosen.mean(), abs=5e-3)
     assert "no drift can be learned" in fit.summary()
     assert fit.drift_test.empty
     with pytest.raises(jc.InputError, match="only one period"):

@@ -1,5 +1,7 @@
 """The dynamic probit through tables."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -12,12 +14,12 @@ import jaxchoice as jc
 TRIPS, FORMULA = trips(), "chosen ~ cost + time | income"
 
 
-def read(frame, **columns):
-    return jc.ChoiceData.from_long(frame, **{"time": "year"} | columns)
+def read(frame):
+    return jc.ChoiceData.from_long(frame, time="year")
 
 
-def fitted(frame, formula=FORMULA, columns=None, **options):
-    return jc.fit(formula, read(frame, **columns or {}), model="dynamic_probit", **options)
+def fitted(frame, formula=FORMULA, **options):
+    return jc.fit(formula, read(frame), model="dynamic_probit", **options)
 
 
 @pytest.fixture(scope="module")
@@ -44,14 +46,31 @@ def test_filtered_paths_know_less_until_the_end(fit):
     np.testing.assert_allclose(filtered.loc[2005], smoothed.loc[2005], atol=0.03)
 
 
+def test_a_saved_fit_is_the_same_fit(fit, tmp_path):
+    fit.save(tmp_path / "fit")
+    loaded, data = jc.load(tmp_path / "fit"), read(TRIPS)
+    for result in (
+        lambda each: each.predict(data),
+        lambda each: each.paths(),
+        lambda each: each.paths("filtered"),
+        lambda each: each.strengths(),
+        lambda each: each.filter_report(),
+        lambda each: each.drift_test,
+    ):
+        pd.testing.assert_frame_equal(result(loaded), result(fit), check_exact=True)
+    assert (loaded.summary(), loaded.source) == (fit.summary(), fit.source)
+    assert len(loaded.last.cases) == 60
+
+
 def test_reported_coefficients_reproduce_the_predictions():
-    """With this many copies the uncertainty vanishes, and the paths and the covariance are the whole model."""
-    frame = TRIPS.assign(income=50 + 10 * TRIPS.income, copies=100_000)
-    result = fitted(frame, columns={"counts": "copies"}, base="car")
+    """Without the uncertainty, the paths and the covariance are the whole model."""
+    frame = TRIPS.assign(income=50 + 10 * TRIPS.income)
+    result = fitted(frame, base="car")
+    result = replace(result, smoothed=result.smoothed._replace(cov=0 * result.smoothed.cov))
     rows, beta = frame[frame.case == 1000], result.paths().loc[2001, "mean"]
     own = [beta.get(f"Intercept:{alt}", 0) + beta.get(f"income:{alt}", 0) * rows.income.iloc[0] for alt in rows.alt]
     model = jc.Probit(own + beta["cost"] * rows.cost + beta["time"] * rows.time, result.error_cov)
-    np.testing.assert_allclose(result.predict(read(rows)).loc[1000], model.choice_probabilities(), atol=1e-4)
+    np.testing.assert_allclose(result.predict(read(rows)).loc[1000], model.choice_probabilities(), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -131,15 +150,6 @@ def test_next_ranks_average_the_last_cases(fit):
 
 def test_strengths_are_free_of_the_base(fit):
     np.testing.assert_allclose(fitted(TRIPS, base="car").strengths(), fit.strengths(), atol=1e-8)
-
-
-def test_two_alternatives_in_one_period():
-    frame = TRIPS[TRIPS.alt != "rail"].groupby("case").filter(lambda case: case.chosen.any()).assign(year=1)
-    result = fitted(frame, "chosen ~ 1")
-    assert result.predict(read(frame))["bus"].iloc[0] == pytest.approx(
-        frame.chosen[frame.alt == "bus"].mean(), abs=1e-3
-    )
-    assert "no drift can be learned" in result.summary()
 
 
 def test_new_data_must_match_the_fit(fit):

@@ -1,12 +1,14 @@
-"""Learning when the cases of a cluster depend on each other.
+"""Learning the drift when the cases of a cluster depend on each other.
 
-EP and the error covariance treat cases as independent, which keeps them consistent, as in estimating equations. The
-drift would take the clusters' luck for change, so it is learned from sites that `Dependence` has adjusted. Each of the
-two steps needs the other's answer, and they take turns.
+EP treats cases as independent, as estimating equations do, and so takes the clusters' luck for drift. Here the drift is
+learned again, from sites that `Dependence` has adjusted. The dependence is measured around the path, the path needs the
+drift, and the sites are made along the path, so the three take turns.
+
+The error covariance stays as it was learned beside the false drift. Learned beside a smaller one, it would shrink some
+errors to make that drift count for more.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,75 +18,67 @@ from jax import Array
 from scipy.optimize import minimize
 
 from jaxchoice.dynamic.clusters import Cells
-from jaxchoice.dynamic.constancy import Scores, constant_fit
+from jaxchoice.dynamic.constancy import constant_fit
 from jaxchoice.dynamic.dependence import Dependence
 from jaxchoice.dynamic.driver import kalman_filter
 from jaxchoice.dynamic.hyperparameters import Coordinates
-from jaxchoice.dynamic.learning import Learned, learn
+from jaxchoice.dynamic.inference import smooth
+from jaxchoice.dynamic.learning import Learned
 from jaxchoice.dynamic.model import DynamicProbit
 from jaxchoice.dynamic.walk import Walk
 from jaxchoice.numerics.gaussian import Information
 from jaxchoice.observations import Observations
 from jaxchoice.observations.probability import log_probability
 
-_MOST_ROUNDS, _TURNS = 15, 3
+_MOST_ROUNDS = 30
+_MEASURING_ROUNDS, _MEASURES = 6, 3  # if the dependence has not settled by then, it is held
 _SETTLED = 0.2  # in a log drift variance, which is a tenth of a standard deviation
 _WIDEST_LOG_FACTOR = 20.0
 
 
 class Clustered(NamedTuple):
-    learned: Learned  # with the drift of `walk`, and the posterior of independent cases
     walk: Walk
-    scores: Scores
+    sites: Information  # of `walk.model`, not adjusted
+    constant_scores: np.ndarray  # [cases, p], at their `constant_fit`
+    converged: bool
 
 
-def learn_clustered(
+def relearn(
+    independent: Learned,
     start: Walk,
     observations: Observations,
     times: np.ndarray,
     cells: Cells,
-    free: Sequence[str],
     drift_groups: Sequence[int],
-    progress: Callable[[int, float], None] | None = None,
 ) -> Clustered:
-    """`learn`, for "error_cov" and "drift_cov"."""
-    groups = np.array(drift_groups)
-    drift_groups = np.where(groups < 0, -1, np.searchsorted(np.unique(groups[groups >= 0]), groups)).tolist()
-    overlap, drifts = cells.overlap(times), "drift_cov" in free
-    offsets = (-1,) * len(drift_groups)
-    coordinates = Coordinates(("drift_cov",), "trace", (*drift_groups, *offsets), "full", len(start.error_cov))
-    point, walk, spent = np.zeros(max(drift_groups) + 1), start, 0
-    path: Any = None
+    """From what `learn` made of `start`, with the same `drift_groups`, numbered from 0 without gaps."""
+    overlap, start = cells.overlap(times), start._replace(error_cov=np.asarray(independent.model.error_cov))
+    sites: Any = independent.smoothed.information
+    # A constant path leaves all of a cluster's luck in its scores.
+    path, groups = _constant_path(sites, start), np.array(drift_groups)
+    point = np.zeros(groups.max() + 1)
 
-    def report(evaluations: int, log_likelihood: float) -> None:
-        if progress is not None and (evaluations or not spent):
-            progress(spent + evaluations, log_likelihood)
-
-    for _ in range(_MOST_ROUNDS):
-        model = walk._replace(error_cov=start.error_cov).model(times)
-        others = [name for name in free if name != "drift_cov"]
-        learned = jax.device_get(learn(model, observations, others, progress=progress and report))
-        spent += int(learned.evaluations)
-        sites, used, settled = learned.smoothed.information, point, False
-        fitted = walk = walk._replace(error_cov=learned.model.error_cov)
-        if path is None:
-            # Constant coefficients leave all of a cluster's luck in its scores.
-            path = jax.tree.map(lambda part: np.stack([part] * len(times)), constant_fit(sites, start.initial_cov))
-        for _ in range(_TURNS):
-            scores = Scores(case_scores(observations, path.mean, walk.error_cov), path.mean, cells)
-            dependence = Dependence.estimated(scores.values, path.cov, sites, cells, overlap, start.initial_cov)
-            adjusted, walk = dependence.adjusted(sites, cells.sizes), walk._replace(dependence=dependence)
-            settled = True
-            if drifts:
-                space = walk._replace(drift_rate=start.drift_rate).state_space(times, adjusted)
-                point, settled = _best_drift(point, coordinates, *space)
-                walk = walk._replace(drift_rate=_scaled(start.drift_rate, point, drift_groups))
+    for done in range(_MOST_ROUNDS):
+        before, measures = point, done < _MEASURING_ROUNDS
+        for _ in range(_MEASURES if measures else 1):
+            if measures:
+                scores = case_scores(observations, path.mean, start.error_cov)
+                dependence = Dependence.estimated(scores, path.cov, sites, cells, overlap, start.initial_cov)
+            adjusted = dependence.adjusted(sites, cells.sizes)
+            point, optimal = _best_drift(start._replace(dependence=dependence), times, adjusted, groups, point)
+            walk = start.rescaled(point[groups])._replace(dependence=dependence)
             path = walk.smoothed(times, adjusted)
-        settled &= bool(np.all(np.abs(point - used) < _SETTLED))
-        if settled or not learned.converged:
+        kept, whole = (np.bincount(groups, np.einsum("tpp->p", each.precision)) for each in (adjusted, sites))
+        walk = walk._replace(tempering=np.log(kept / whole)[groups])
+        sites = jax.device_get(smooth(walk.model(times), observations).information)
+        if settled := optimal and done > 0 and bool(np.all(np.abs(point - before) < _SETTLED)):
             break
-    learned = replace(learned, converged=learned.converged & settled, evaluations=spent)
-    return Clustered(learned, fitted._replace(dependence=dependence), scores)
+    constant_scores = case_scores(observations, _constant_path(sites, start).mean, start.error_cov)
+    return Clustered(walk, sites, constant_scores, settled)
+
+
+def _constant_path(sites: Information, walk: Walk) -> Any:
+    return jax.tree.map(lambda part: np.stack([part] * len(sites.shift)), constant_fit(sites, walk.initial_cov))
 
 
 def case_scores(observations: Observations, path: np.ndarray, error_cov: np.ndarray) -> np.ndarray:
@@ -95,11 +89,6 @@ def case_scores(observations: Observations, path: np.ndarray, error_cov: np.ndar
     return np.einsum("cap,ca->cp", covariates, slopes)
 
 
-def _scaled(drift_rate: np.ndarray, point: np.ndarray, groups: Sequence[int]) -> np.ndarray:
-    scale = np.exp(np.append(point, 0)[list(groups)] / 2)
-    return drift_rate * np.outer(scale, scale)
-
-
 @jax.jit
 @jax.value_and_grad
 def _loss(point: Array, coordinates: Coordinates, start: DynamicProbit, sites: Information) -> Array:
@@ -107,8 +96,15 @@ def _loss(point: Array, coordinates: Coordinates, start: DynamicProbit, sites: I
     return -kalman_filter(model, sites)[1].sum() - log_prior
 
 
-def _best_drift(point: np.ndarray, *given: Any) -> tuple[np.ndarray, bool]:
-    """The log factors on the starting drift that suit fixed sites, and whether they are at the optimum."""
+def _best_drift(
+    start: Walk, times: np.ndarray, sites: Information, groups: np.ndarray, point: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """The log factors on `start`'s drift that suit fixed sites, and whether they are at the optimum."""
+    if not start.drift_rate.any():
+        return point, True
+    # The offsets, in the second half of the state, belong to no group.
+    coordinates = Coordinates(("drift_cov",), "trace", (*groups.tolist(), *[-1] * len(groups)), "full", 2)
+    given = jax.device_put((coordinates, *start.state_space(times, sites)))
     bounds = [(-_WIDEST_LOG_FACTOR, _WIDEST_LOG_FACTOR)] * len(point)
     # The sites' normaliser can be huge, so only the gradient says when to stop.
     options = {"ftol": 0, "gtol": 1e-4}

@@ -19,19 +19,12 @@ from jaxchoice.numerics.gaussian import Gaussian, Information
 _MOST_SPELLS = 24
 _MOST_COLUMNS = 2048
 _MOST_CLUSTERS = 2**15
+_MOST_LEVERAGE = 0.5
 
 
 class Evidence(NamedTuple):
     statistic: float  # in standard deviations above what constant coefficients would give
     p_value: float
-
-
-class Scores(NamedTuple):
-    """Each case's score `[cases, p]`, at the coefficients `path [T, p]`."""
-
-    values: np.ndarray
-    path: np.ndarray
-    cells: Cells
 
 
 def constant_fit(sites: Information, initial_cov: np.ndarray) -> Gaussian:
@@ -45,10 +38,11 @@ def drift_evidence(
     times: np.ndarray,
     initial_cov: np.ndarray,
     directions: Sequence[np.ndarray],
-    scores: Scores | None = None,
+    clustered: tuple[Cells, np.ndarray] | None = None,
 ) -> list[Evidence]:
-    """For each of the `directions [p, k]`, whether the coefficients move along it. Without `scores`, cases are
-    independent. `sites` are those of independent cases in either event, and there must be at least two periods.
+    """For each of the `directions [p, k]`, whether the coefficients move along it, over two periods or more.
+
+    `sites` take cases as independent. If they are not, `clustered` has their scores `[cases, p]` at `constant_fit`.
     """
     (n_periods, p), (mean, cov) = sites.shift.shape, constant_fit(sites, initial_cov)
     n_spells = min(n_periods, _MOST_SPELLS, max(_MOST_COLUMNS // p, 2))
@@ -65,22 +59,30 @@ def drift_evidence(
         taken = np.tensordot(running[:, -1] @ cov, precision.cumsum(0)[:-1], (1, 2))
         return (running[:, :-1] - taken) @ cov * np.sqrt(gaps / gaps.sum())[:, None]
 
-    if scores is None:
+    if clustered is None:
         values, axes = np.linalg.eigh(precision)
         parts = bridge(block_diag(*(axes * np.sqrt(np.maximum(values, 0))[:, None]).mT))
         observed = bridge(sum_by(spell, np.asarray(sites.shift)) - precision @ mean)[0]
     else:
-        parts = bridge(_by_cluster(scores, sites, np.asarray(mean), spell))
-        observed = parts.sum(0)
-    return [_evidence(observed @ along, parts @ along, signs=scores is not None) for along in directions]
+        cells, scores = clustered
+        totals = cells.totals(scores)
+        observed = bridge(sum_by(spell[cells.period], totals, n_spells))[0]
+        parts = bridge(_by_cluster(cells, totals / np.sqrt(1 - _leverage(cells, scores, totals))[:, None], spell))
+    return [_evidence(observed @ along, parts @ along, signs=clustered is not None) for along in directions]
 
 
-def _by_cluster(scores: Scores, sites: Information, constant: np.ndarray, spell: np.ndarray) -> np.ndarray:
-    """`[clusters, spells * p]`: the scores, moved from the path to the `constant` coefficients."""
-    cells, n_spells = scores.cells, spell[-1] + 1
-    moved = np.einsum("tpq,tq->tp", sites.precision, scores.path - constant)
-    share = np.divide(cells.mass, cells.sizes.mass[cells.period], out=0 * cells.mass, where=cells.mass > 0)
-    totals = cells.totals(scores.values) + share[:, None] * moved[cells.period]
+def _leverage(cells: Cells, scores: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Each cell's share of the information along its score. The fit absorbs as much of that score's square."""
+    mass = cells.counts * cells.weights
+    pull = totals @ np.linalg.pinv(scores.T * mass @ scores, hermitian=True)
+    own = np.bincount(cells.cell_of, mass * np.sum(scores * pull[cells.cell_of], 1) ** 2)
+    whole = np.sum(totals * pull, 1)
+    return np.minimum(own / np.where(whole > 0, whole, 1), _MOST_LEVERAGE)
+
+
+def _by_cluster(cells: Cells, totals: np.ndarray, spell: np.ndarray) -> np.ndarray:
+    """From `[cells, p]` to `[clusters, spells * p]`."""
+    n_spells = spell[-1] + 1
     # Unions of clusters are independent too, and this many measure the spread as well as more would.
     cluster = cells.cluster % _MOST_CLUSTERS
     n_clusters = cluster.max() + 1

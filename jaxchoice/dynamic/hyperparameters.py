@@ -15,7 +15,7 @@ from jaxchoice.numerics.differences import centred_form, contrast_basis, differe
 from jaxchoice.observations import Inequalities
 
 NAMES = ("error_cov", "drift_cov", "transition")
-_LOG_DRIFT_SD = 3.0
+LOG_DRIFT_SD = 3.0
 _TRANSITION_SD = 0.5
 
 
@@ -96,7 +96,7 @@ class Coordinates:
     def _drift_cov(self, start: DynamicProbit, point: Array) -> Moved:
         """Each group's variances times a factor. Correlations, zeros and the gaps in time are kept."""
         scale = jnp.exp(jnp.append(point, 0)[np.array(self.drift_groups)] / 2)
-        return Moved(start.drift_cov * jnp.outer(scale, scale), -jnp.sum((point / _LOG_DRIFT_SD) ** 2) / 2)
+        return Moved(start.drift_cov * jnp.outer(scale, scale), -jnp.sum((point / LOG_DRIFT_SD) ** 2) / 2)
 
     def _transition(self, start: DynamicProbit, point: Array) -> Moved:
         """An offset, in units of the initial standard deviations."""

@@ -1,11 +1,11 @@
 """What a reader should know before trusting a dynamic fit."""
 
 import numpy as np
-import pandas as pd
 
-from jaxchoice.dynamic.learning import Learned
+from jaxchoice.dynamic.walk import Walk
 from jaxchoice.frames.coding import Design
 from jaxchoice.frames.sample import Sample
+from jaxchoice.numerics.gaussian import Information
 
 # In standard coordinates: a walk this wide dwarfs the errors, and a direction this weakly informed rests on the prior.
 _RUNAWAY_SD = 15.0
@@ -17,8 +17,8 @@ def _terms(design: Design, flagged: np.ndarray) -> str:
     return ", ".join(design.terms[index].term.label for index in np.unique(design.term_of[flagged]))
 
 
-def runaway_drift(design: Design, learned: Learned) -> str | None:
-    if not (runaway := np.diag(np.sum(learned.model.drift_cov, 0)) > _RUNAWAY_SD**2).any():
+def runaway_drift(design: Design, walk: Walk, times: np.ndarray) -> str | None:
+    if not (runaway := np.diag(walk.drift_rate) * np.ptp(times) > _RUNAWAY_SD**2).any():
         return None
     return (
         f"The drift of {_terms(design, runaway)} is vast, as when the choices within a period can be predicted"
@@ -26,10 +26,9 @@ def runaway_drift(design: Design, learned: Learned) -> str | None:
     )
 
 
-def _prior_bound(design: Design, learned: Learned) -> str | None:
-    assert learned.smoothed.information is not None
-    root = np.linalg.cholesky(learned.model.initial_cov)
-    information, directions = np.linalg.eigh(root.T @ np.sum(learned.smoothed.information.precision, 0) @ root)
+def _prior_bound(design: Design, walk: Walk, sites: Information) -> str | None:
+    root = np.linalg.cholesky(walk.initial_cov)
+    information, directions = np.linalg.eigh(root.T @ np.sum(sites.precision, 0) @ root)
     if not (weak := information < _WEAK_INFORMATION).any():
         return None
     loadings = np.sum(directions[:, weak] ** 2, 1)
@@ -40,17 +39,17 @@ def _prior_bound(design: Design, learned: Learned) -> str | None:
 
 
 def cautions(
-    sample: Sample, learned: Learned, learns_errors: bool, clusters: pd.Index | None, n_clusters: int | None
+    sample: Sample, walk: Walk, times: np.ndarray, sites: Information, learns_errors: bool, n_clusters: int | None
 ) -> list[str]:
-    """`n_clusters` is None unless the fit allows for `clusters`."""
-    data, design, n_periods = sample.data, sample.design, len(learned.smoothed.mean)
-    notes = [runaway_drift(design, learned), _prior_bound(design, learned)]
+    """`n_clusters` is None unless the fit allows for clusters."""
+    data, design, n_periods = sample.data, sample.design, len(times)
+    notes = [runaway_drift(design, walk, times), _prior_bound(design, walk, sites)]
     varies = any(term.values.ndim == 3 for term in design.terms)
     if learns_errors and len(data.alternatives) > 2 and not sample.ranked and not varies:
         notes.append("No covariate varies between alternatives, so the error covariance rests mostly on its prior.")
     if n_periods == 1:
         notes.append("All cases share one time, so no drift can be learned.")
-    elif n_periods < len(data.cases) and clusters is None:
+    elif n_periods < len(data.cases) and sample.clusters is None and data.person is None:
         notes.append(
             "Cases count as independent. Repeated choices by one person or household can look like drift: name them"
             " with person or cluster."

@@ -45,6 +45,7 @@ class Series:
     observations: Observations
     walk: Walk
     times: np.ndarray
+    sites: Information  # the smoother's
     sizes: Sizes | None  # if the walk has clusters
     method: inference.FilterMethod
     seed: int
@@ -54,11 +55,15 @@ class Series:
         model = self.walk.model(self.times)
         with jax.enable_x64(True):
             result = jax.device_get(inference.filter(model, self.observations, self.method, jax.random.key(self.seed)))
-        filtered = Gaussian(result.mean, result.cov)
-        sites = result.information if isinstance(self.method, inference.EP) else None
-        if self.walk.dependence is not None:
-            sites = self.walk.dependence.adjusted(result.information, self.sizes)  # type: ignore[arg-type]
-            filtered = self.walk.filtered(self.times, sites)
+        walk, sites = self.walk, result.information if isinstance(self.method, inference.EP) else None
+        if sites is None:
+            # The drift's error widens another filter's bands as it would EP's.
+            wide, narrow = (each.filtered(self.times, self.sites) for each in (walk, walk._replace(rivals=())))
+            filtered = Gaussian(result.mean, result.cov + wide.cov - narrow.cov)
+        else:
+            if walk.dependence is not None and self.sizes is not None:
+                sites = walk.dependence.adjusted(sites, self.sizes)
+            filtered = walk.filtered(self.times, sites)
         return Forward(filtered, forward_report(result), sites, prior_of(len(self.times) - 1, model, result))
 
     def check(self, draws: int) -> Checked:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jaxchoice.dynamic.adf import ADF
-from jaxchoice.dynamic.clustered import learn_clustered
-from jaxchoice.dynamic.constancy import Evidence, Scores, drift_evidence
+from jaxchoice.dynamic.clustered import relearn
+from jaxchoice.dynamic.clusters import Cells
+from jaxchoice.dynamic.constancy import Evidence, drift_evidence
 from jaxchoice.dynamic.inference import FilterMethod
 from jaxchoice.dynamic.learning import learn
 from jaxchoice.dynamic.particles import ParticleFilter
@@ -26,7 +27,7 @@ from jaxchoice.frames.dynamic.rows import Rows
 from jaxchoice.frames.dynamic.summary import ALL_TERMS
 from jaxchoice.frames.sample import Sample
 from jaxchoice.frames.scaling import standardize
-from jaxchoice.numerics.gaussian import Gaussian, Information
+from jaxchoice.numerics.gaussian import Information
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.sampling import ExactSUN
 
@@ -65,21 +66,20 @@ def fit_dynamic(
 
     with jax.enable_x64(True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "learning stopped short", RuntimeWarning)
-        observations, groups, scores = rows.observations(), form.drift_groups.tolist(), None
-        if by_cluster is None:
-            learned = jax.device_get(
-                learn(start.model(times), observations, free, drift_groups=groups, progress=progress)
-            )
-            walk = Walk(
-                start.initial_cov, learned.model.drift_cov.sum(0) / (np.ptp(times) or 1), learned.model.error_cov
-            )
-        else:
-            learned, walk, scores = learn_clustered(start, observations, times, by_cluster, free, groups, progress)
-    if not learned.converged:
-        advice = runaway_drift(design, learned) or "Hold some terms constant, or keep the errors independent."
-        raise ConvergenceError(f"learning did not converge in {learned.evaluations} evaluations. {advice}")
+        # A held term keeps its group, with no drift to scale, so that holding it compiles nothing new.
+        observations, groups, clustered = rows.observations(), design.term_of.tolist(), None
+        learned = jax.device_get(learn(start.model(times), observations, free, drift_groups=groups, progress=progress))
+        drift_rate = learned.model.drift_cov.sum(0) / (np.ptp(times) or 1)
+        walk = start._replace(drift_rate=drift_rate, error_cov=learned.model.error_cov)
+        sites, converged = learned.smoothed.information, bool(learned.converged)
+        if by_cluster is not None and converged:
+            walk, sites, scores, converged = relearn(learned, start, observations, times, by_cluster, groups)
+            clustered = by_cluster, scores
+    if not converged:
+        advice = runaway_drift(design, walk, times) or "Hold some terms constant, or keep the errors independent."
+        failure = f"learning did not converge in {learned.evaluations} evaluations"
+        raise ConvergenceError(f"{'the drift did not settle beside the clusters' if clustered else failure}. {advice}")
 
-    sites, smoothed = learned.smoothed.information, Gaussian(learned.smoothed.mean, learned.smoothed.cov)
     learning = Learning(
         evaluations=int(learned.evaluations),
         nobs=sample.nobs,
@@ -87,12 +87,13 @@ def fit_dynamic(
         cluster=None if clusters is None else clusters.name,
         n_clusters=None if by_cluster is None else len(by_cluster.cluster_counts),
         weight_scale=_last_weight_scale(rows, weights),
-        drift_test=_drift_test(design, form, times, sites, scores),
+        drift_test=_drift_test(design, form, times, sites, clustered),
     )
     sizes = None if by_cluster is None else by_cluster.sizes
     if walk.dependence is not None and sizes is not None:
         sites = walk.dependence.adjusted(sites, sizes)
-        smoothed = walk.smoothed(times, sites)
+    if "drift_cov" in free:
+        walk = walk.with_rivals(times, sites, form.drift_groups.tolist())
     return DynamicFit(
         coding=sample.coding,
         ranked=sample.ranked,
@@ -102,13 +103,13 @@ def fit_dynamic(
         learning=learning,
         periods=periods,
         sites=sites,
-        smoothed=smoothed,
+        smoothed=walk.smoothed(times, sites),
         offered=rows.offered,
         last=rows.last_period(),
         llf=float(learned.log_likelihood),
         nobs=sample.nobs,
-        notes=cautions(sample, learned, not independent_errors, clusters, learning.n_clusters),
-        origin=Series(observations, walk, times, sizes, method, seed),
+        notes=cautions(sample, walk, times, sites, not independent_errors, learning.n_clusters),
+        origin=Series(observations, walk, times, sites, sizes, method, seed),
         source=dict(data.source),
     )
 
@@ -141,7 +142,7 @@ def _last_weight_scale(rows: Rows, effective: np.ndarray) -> float:
 
 
 def _drift_test(
-    design: Design, form: RandomWalk, times: np.ndarray, sites: Information, scores: Scores | None
+    design: Design, form: RandomWalk, times: np.ndarray, sites: Information, clustered: tuple[Cells, np.ndarray] | None
 ) -> pd.DataFrame:
     """For all the terms that may drift, and then for each."""
     terms = np.unique(form.drift_groups[form.drift_groups >= 0]).tolist()
@@ -149,5 +150,5 @@ def _drift_test(
     if terms and len(times) > 1:
         labels = [ALL_TERMS, *(design.terms[term].term.label for term in terms)]
         directions = [form.drift_cov, *(form.drift_cov[:, form.drift_groups == term] for term in terms)]
-        rows = drift_evidence(sites, times, form.initial_cov, directions, scores)
+        rows = drift_evidence(sites, times, form.initial_cov, directions, clustered)
     return pd.DataFrame(rows, pd.Index(labels, name="term"), list(Evidence._fields), float)

@@ -86,21 +86,25 @@ def _get_sites(saved: Contents, name: str, n_periods: int, p: int) -> Informatio
 
 def _put_walk(saved: Contents, walk: Walk) -> None:
     saved.arrays.update(initial_cov=walk.initial_cov, drift_rate=walk.drift_rate, error_cov=walk.error_cov)
+    saved.arrays["rival_drifts"] = np.reshape(walk.rivals, (-1, len(walk.drift_rate)))
     saved.fields["overlap"] = None
     if (dependence := walk.dependence) is not None:
         overlap = dependence.overlap
         saved.fields["overlap"] = {"lasting": overlap.lasting, "fading": overlap.fading, "lifetime": overlap.lifetime}
+        saved.arrays["tempering"] = walk.tempering
         saved.arrays["dependence"] = [dependence.whitening, dependence.own, dependence.within, dependence.across]
 
 
 def _get_walk(saved: Contents, n: int, p: int) -> Walk:
-    dependence = None
-    if (written := saved.fields["overlap"]) is not None:
-        whitening, own, within, across = saved.array("dependence", 4, p, p)
-        overlap = Overlap(*(float(written[name]) for name in ("lasting", "fading", "lifetime")))
-        dependence = Dependence(whitening, own, within, across, overlap)
+    rivals = tuple(saved.array("rival_drifts", len(saved.arrays["rival_drifts"]), p))
     initial_cov, drift_rate = saved.array("initial_cov", p, p), saved.array("drift_rate", p, p)
-    return Walk(initial_cov, drift_rate, saved.array("error_cov", n, n), dependence)
+    walk = Walk(initial_cov, drift_rate, saved.array("error_cov", n, n), rivals=rivals)
+    if (written := saved.fields["overlap"]) is None:
+        return walk
+    whitening, own, within, across = saved.array("dependence", 4, p, p)
+    overlap = Overlap(*(float(written[name]) for name in ("lasting", "fading", "lifetime")))
+    dependence = Dependence(whitening, own, within, across, overlap)
+    return walk._replace(dependence=dependence, tempering=saved.array("tempering", p))
 
 
 def _put_learning(saved: Contents, learning: Learning) -> None:

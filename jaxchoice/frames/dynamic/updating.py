@@ -17,7 +17,6 @@ from jaxchoice.frames.dynamic.filtering import Forward, forward_report, prior_of
 from jaxchoice.frames.dynamic.periods import require_room, times_of
 from jaxchoice.frames.dynamic.rows import Rows
 from jaxchoice.frames.sample import Sample
-from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.observations.inequalities import _SMALLEST_POOL
 
 if TYPE_CHECKING:
@@ -57,10 +56,7 @@ def updated(fit: "DynamicFit", data: ChoiceData) -> "DynamicFit":
         return jax.tree.map(lambda a, b: np.concatenate([a[:kept], b[: len(times)]]), earlier, new)
 
     filter_sites, all_sites = spliced(old.sites, sites), spliced(fit.sites, sites)
-    if walk.dependence is None:
-        filtered = spliced(old.filtered, Gaussian(result.mean, result.cov))
-    else:
-        filtered = walk.filtered(periods.times, filter_sites)
+    filtered = walk.filtered(periods.times, filter_sites)
     report = pd.concat([old.report[:kept], forward_report(result)[: len(times)]], ignore_index=True)
     return replace(
         fit,

@@ -63,7 +63,7 @@ def decode_labels(written: dict[str, Any]) -> pd.Index:
     labels = pd.Index(values, object, name=decode_label(written["name"]), tupleize_cols=False)
     # The values are right without their dtype, which another pandas may not know by that name.
     with suppress(TypeError, ValueError, LookupError, ImportError):
-        return labels.astype(written["dtype"])
+        return (labels.infer_objects() if written["dtype"] == "category" else labels).astype(written["dtype"])
     return labels.infer_objects()
 
 
