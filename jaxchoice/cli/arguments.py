@@ -78,6 +78,12 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"a whole number from 0 to {2**32 - 1} is expected, not {text!r}")
+    return int(text)
+
+
 def _operands(name: str) -> str:
     return {"fit": "FILE --formula F", "ranks": "FIT [FILE]", "vote": "FIT [FILE]"}.get(name, "FIT FILE")
 
@@ -135,7 +141,7 @@ def _add_model(command: argparse.ArgumentParser) -> None:
     flag(model, "--ranked", "the outcome is a rank, with 1 for the best")
     model.add_argument("--base", metavar="ALT", help="the alternative whose constant is zero")
     model.add_argument("--cluster", metavar="COLUMN", help="cases that share its value may depend on each other")
-    model.add_argument("--seed", type=int, default=0, help="for --method, --filter and --check")
+    model.add_argument("--seed", type=_seed, default=0, help="for --method, --filter and --check")
 
     static = command.add_argument_group("models with constant coefficients")
     flag(static, "--robust", "sandwich standard errors")
@@ -168,4 +174,4 @@ def _add_election(command: argparse.ArgumentParser) -> None:
     )
     command.add_argument("--voters", type=int, help="how many vote, for positional rules; by default very many")
     command.add_argument("--draws", type=int, help="of the parameters")
-    command.add_argument("--seed", type=int, default=0, help="for those draws")
+    command.add_argument("--seed", type=_seed, default=0, help="for those draws")

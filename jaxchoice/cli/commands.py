@@ -27,8 +27,8 @@ _TOP_TEN_POINTS = (25, 18, 15, 12, 10, 8, 6, 4, 2, 1)
 _SHOWN_CASES = 20
 
 
-def run(options: Namespace) -> str:
-    """Carry out the command, write its files, and return the text to print."""
+def compute(options: Namespace) -> Report:
+    """Carry out the command, without writing any of its results."""
     data, saved, target = (getattr(options, name, None) for name in ("file", "fit", "save"))
     if options.out is not None:
         kept = [data] if options.command == "update" else [data, saved]
@@ -38,9 +38,12 @@ def run(options: Namespace) -> str:
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("jaxchoice") / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    return _COMMANDS[options.command](options)
 
-    report = _COMMANDS[options.command](options)
-    text = report.json() if options.json else report.text
+
+def deliver(report: Report, options: Namespace) -> str:
+    """Write the files, and return the text to print."""
+    text, target = report.json() if options.json else report.text, getattr(options, "save", None)
     if options.out is not None:
         output.write_files(options.out, report.files)
         _tell(f"The results are in {options.out}")
@@ -87,7 +90,8 @@ def _predict(options: Namespace) -> Report:
     unneeded = _unneeded(fit) + ([] if options.score else ["counts", "weights"])
     data = read_data(options, fit.coding.formula, fit.source, outcome=options.score, unneeded=unneeded)
     table = fit.predict(data)
-    lines, facts = ["Choice probabilities", tabulate(table[:_SHOWN_CASES], "{:.4f}")], {"probabilities": table}
+    lines = [f"Choice probabilities, by {printable(table.index.name)}", tabulate(table[:_SHOWN_CASES], "{:.4f}")]
+    facts = {"probabilities": table}
     if len(table) > _SHOWN_CASES:
         lines.append(f"and {len(table) - _SHOWN_CASES:,} more cases, which --out and --json give")
     if options.score:
