@@ -13,6 +13,7 @@ import pandas as pd
 
 from jaxchoice.errors import InputError
 from jaxchoice.frames.coding import position_of
+from jaxchoice.frames.display import rationed_page
 from jaxchoice.models.mixture import Mixture
 from jaxchoice.ranks.rationing import ration
 from jaxchoice.voting import positional
@@ -34,6 +35,9 @@ class Rationed(NamedTuple):
     shares: pd.DataFrame
     ranks: pd.DataFrame
     unserved: float
+
+    def _repr_html_(self) -> str:
+        return rationed_page(*self)
 
 
 @dataclass(frozen=True, eq=False)

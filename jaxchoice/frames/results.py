@@ -10,6 +10,7 @@ import pandas as pd
 from jaxchoice.frames.coding import Coding
 from jaxchoice.frames.collective import Rationed
 from jaxchoice.frames.data import ChoiceData
+from jaxchoice.frames.display import fit_page
 from jaxchoice.frames.predictions import Scenario
 from jaxchoice.frames.sample import Sample
 from jaxchoice.frames.text import Summary
@@ -30,6 +31,9 @@ class Fit(ABC):
     @abstractmethod
     def _scenario(self, data: ChoiceData | None) -> Scenario:
         """The cases of `data` under this fit."""
+
+    def _repr_html_(self) -> str:
+        return fit_page(self)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file that `jaxchoice.load` reads. Any older file stays whole until the new one is complete."""
