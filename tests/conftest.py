@@ -13,6 +13,7 @@ if jax.__version_info__ < (0, 11):
 os.environ.setdefault("XLA_FLAGS", " ".join(XLA_FLAGS))
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 3)
 matplotlib.use("agg")
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)

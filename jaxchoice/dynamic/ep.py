@@ -4,6 +4,8 @@ The filter and the smoother are the same fixed point: each site matches moments 
 differ only in whether that posterior has seen later periods. So one implicit derivative serves both.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +21,9 @@ from jaxchoice.numerics.sharding import map_shards, sum_over_shards
 from jaxchoice.observations import Inequalities, Rows
 from jaxchoice.posterior.ep import EP, read_block, update, write_block
 from jaxchoice.posterior.sites import blend, error_gradient, flat_sites, make_blocks, summed
+
+# (some blocks, their sites) -> (a summand for each block, their new sites)
+Visit = Callable[[Rows, Information], tuple[Any, Any]]
 
 
 class Estimate(NamedTuple):
@@ -46,14 +51,14 @@ class Run(NamedTuple):
 def run_filter(model: DynamicProbit, data: Inequalities, method: EP, keep_sites: bool = False) -> Run:
     """Sequential EP: each period's sites are swept to convergence before the next period is seen."""
 
-    def step(workspace: tuple[Any, Information], prior: Gaussian, period: Array) -> tuple[Any, Gaussian, Any]:
-        def keep(rows: Rows, sites: Information, new: Information) -> Information:
-            first, last = data.span(rows, period, period + 1)
-            return lax.fori_loop(first, last, lambda i, old: write_block(old, read_block(new, i - first), i), sites)
+    def keep(period: Array, rows: Rows, sites: Information, new: Information) -> Information:
+        first, last = data.span(rows, period, period + 1)
+        return lax.fori_loop(first, last, lambda i, old: write_block(old, read_block(new, i - first), i), sites)
 
+    def step(workspace: tuple[Any, Information], prior: Gaussian, period: Array) -> tuple[Any, Gaussian, Any]:
         sites, scratch = workspace
         done = update(prior, data, model.error_cov, (period, period + 1), scratch, method)
-        sites = map_shards(keep, data.mesh, data.rows, sites, done.sites) if keep_sites else None
+        sites = map_shards(keep, data.mesh, period, data.rows, sites, done.sites) if keep_sites else None
         return (sites, done.sites), done.posterior, (done.information, done.log_evidence, done.sweeps, done.converged)
 
     # Sweeps work in a scratch copy, because under `vmap` a loop copies all that it carries on every turn.
@@ -65,37 +70,53 @@ def run_filter(model: DynamicProbit, data: Inequalities, method: EP, keep_sites:
     return Run(Estimate(posterior, information, log_evidence), sites, sweeps, converged)
 
 
-def _visit_all(visit: Any, data: Inequalities, sites: Information) -> tuple[Any, Any]:
-    """Run `summands, new_sites = visit(rows, sites)` on as many blocks at a time as stay in cache.
+def _group_size(rows: Rows, data: Inequalities) -> int:
+    """As many blocks as stay in cache."""
+    n_blocks, size = rows.share.shape
+    return max(group for group in range(1, max(data.batch_target // size, 1) + 1) if n_blocks % group == 0)
 
-    Returns the blocks' summands added up by period, and the new sites.
-    """
 
-    def visit_own(rows: Rows, sites: Information) -> tuple[Any, Any]:
-        n_blocks, size = rows.share.shape
-        group = max(g for g in range(1, max(data.batch_target // size, 1) + 1) if n_blocks % g == 0)
-        grouped = jax.tree.map(lambda leaf: leaf.reshape(-1, group, *leaf.shape[1:]), (rows, sites))
-        results = lax.map(lambda some: visit(*some), grouped)
-        summands, sites = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
+def _visit_in_place(visit: Visit, data: Inequalities, rows: Rows, sites: Information) -> tuple[Any, Information]:
+    """Copies nothing and skips the padding. Its reverse pass would take time quadratic in the blocks."""
+    group = _group_size(rows, data)
+
+    def step(sites: Information, first: Array) -> tuple[Information, Any]:
+        some_rows, old = read_block((rows, sites), first, group)
+        idle = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit, some_rows, old))
+        summands, new = lax.cond(some_rows.period[0] < data.n_periods, visit, lambda *_: idle, some_rows, old)
+        return write_block(sites, new, first), summands
+
+    sites, summands = lax.scan(step, sites, jnp.arange(0, len(rows.period), group))
+    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), summands), sites
+
+
+def _visit_differentiably(visit: Visit, data: Inequalities, rows: Rows, sites: Information) -> tuple[Any, Any]:
+    grouped = jax.tree.map(lambda leaf: leaf.reshape(-1, _group_size(rows, data), *leaf.shape[1:]), (rows, sites))
+    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), lax.map(lambda some: visit(*some), grouped))
+
+
+def _by_period(walk: Any, visit: Any, data: Inequalities, shared: Any, sites: Information) -> tuple[Any, Any]:
+    """`walk` all blocks on all devices. Returns their summands added up by period, and their new sites."""
+
+    def on_device(shared: Any, rows: Rows, sites: Information) -> tuple[Any, Any]:
+        summands, sites = walk(partial(visit, shared), data, rows, sites)
         return jax.tree.map(lambda leaf: jax.ops.segment_sum(leaf, rows.period, data.n_periods), summands), sites
 
-    return sum_over_shards(visit_own, data.mesh, data.rows, sites)
+    return sum_over_shards(on_device, data.mesh, shared, data.rows, sites)
 
 
-def _sweep(
-    data: Inequalities, error_cov: Array, method: EP, sites: Information, posterior: Gaussian, damping: Any
-) -> tuple[Sites, Array, Array]:
-    """New sites, each period's correction to the old ones' evidence, and that evidence's derivative in the errors."""
+def _add_up(error_cov: Array, rows: Rows, sites: Information) -> tuple[Information, None]:
+    return summed(make_blocks(rows, error_cov), sites), None
 
-    def visit(rows: Rows, sites: Information) -> tuple[Any, Information]:
-        blocks = make_blocks(rows, error_cov)
-        refreshed = method.refresh(data, blocks, sites, select(posterior, jnp.minimum(rows.period, data.n_periods - 1)))
-        sites = blend(sites, refreshed.sites, damping)
-        gradient = error_gradient(rows.contrast, refreshed.noise_gradient)
-        return (summed(blocks, sites), refreshed.log_correction, gradient), sites
 
-    (information, correction, gradient), sites = _visit_all(visit, data, sites)
-    return Sites(sites, information), correction, gradient.sum(0)
+def _refresh(data: Inequalities, method: EP, shared: Any, rows: Rows, sites: Information) -> tuple[Any, Information]:
+    """Its summands are the new sites' information, and the old ones' evidence with its derivative in the errors."""
+    error_cov, posterior, damping = shared
+    blocks = make_blocks(rows, error_cov)
+    refreshed = method.refresh(data, blocks, sites, select(posterior, jnp.minimum(rows.period, data.n_periods - 1)))
+    sites = blend(sites, refreshed.sites, damping)
+    gradient = error_gradient(rows.contrast, refreshed.noise_gradient)
+    return (summed(blocks, sites), refreshed.log_correction, gradient), sites
 
 
 def no_sites(model: DynamicProbit, data: Inequalities) -> Sites:
@@ -111,12 +132,14 @@ def run_smoother(model: DynamicProbit, data: Inequalities, method: EP, sites: Si
 
     def turn(state: tuple[Any, ...], damping: Array, count: Array) -> tuple[tuple[Any, ...], Array]:
         sites, before, log_normalisers, *_ = state
+
+        def sweep() -> tuple[Sites, Array, Array]:
+            visit, shared = partial(_refresh, data, method), (model.error_cov, before, damping)
+            (information, correction, gradient), each = _by_period(_visit_in_place, visit, data, shared, sites.each)
+            return Sites(each, information), correction, gradient.sum(0)
+
         # The first turn only smooths the starting sites. Done inside the loop, the smoother is compiled once.
-        sites, correction, gradient = lax.cond(
-            count < 0,
-            lambda: (sites, zeros, no_gradient),
-            lambda: _sweep(data, model.error_cov, method, sites.each, before, damping),
-        )
+        sites, correction, gradient = lax.cond(count < 0, lambda: (sites, zeros, no_gradient), sweep)
         after, next_normalisers = kalman_smoother(model, sites.information)
         return (sites, after, next_normalisers, log_normalisers + correction, gradient), displacement(before, after)
 
@@ -131,12 +154,11 @@ def differentiable(run: Run, model: DynamicProbit, data: Inequalities, method: E
 
     def sweep(inputs: tuple[DynamicProbit, Inequalities], sites: Information) -> tuple[Information, Estimate]:
         model, data = inputs
-        information, _ = _visit_all(
-            lambda rows, own: (summed(make_blocks(rows, model.error_cov), own), None), data, sites
-        )
+        information, _ = _by_period(_visit_differentiably, _add_up, data, model.error_cov, sites)
         posterior, log_normalisers = (kalman_smoother if smoothed else kalman_filter)(model, information)
-        refreshed, correction, _ = _sweep(data, model.error_cov, method, sites, posterior, 1)
-        return refreshed.each, Estimate(posterior, information, log_normalisers + correction)
+        visit, shared = partial(_refresh, data, method), (model.error_cov, posterior, 1)
+        (_, correction, _), sites = _by_period(_visit_differentiably, visit, data, shared, sites)
+        return sites, Estimate(posterior, information, log_normalisers + correction)
 
     tolerance = method.tolerance_for(model.error_cov) / 10
     return implicit(sweep, (model, data), (run.sites, run.estimate), tolerance, method.max_sweeps)[1]

@@ -47,37 +47,41 @@ def from_hosts(value: Any, mesh: Mesh | None) -> Any:
     return np.array(process_allgather(value.ravel().view(np.uint8))).view(value.dtype).reshape(-1, *value.shape)
 
 
-def shard(rows: Any, mesh: Mesh | None, axis: int = 0) -> Any:
-    """Split `axis` of each of this host's arrays evenly over its devices, as its part of one array over all hosts.
+def shard(rows: Any, mesh: Mesh | None) -> Any:
+    """Split the first axis of this host's arrays evenly over its devices, as its part of arrays over all hosts.
 
     All hosts must pass the same shapes. On the CPU, the result may share the arrays' memory.
     """
     if mesh is None:
         return jax.device_put(rows)
-    layout = NamedSharding(mesh, PartitionSpec(*(None,) * axis, _AXIS))
+    layout = NamedSharding(mesh, PartitionSpec(_AXIS))
+    if not mesh.is_multi_process:
+        return jax.device_put(rows, layout)
     return jax.tree.map(lambda leaf: jax.make_array_from_process_local_data(layout, leaf), rows)
 
 
-def sum_over_shards(function: Callable[..., tuple[Any, Any]], mesh: Mesh | None, *rows: Any) -> tuple[Any, Any]:
-    """Run `summands, new_rows = function(*rows)` on each device's part of the first axis of every array in `rows`.
+def sum_over_shards(
+    function: Callable[..., tuple[Any, Any]], mesh: Mesh | None, shared: Any, *rows: Any
+) -> tuple[Any, Any]:
+    """Run `summands, new_rows = function(shared, *rows)` on each device's part of the first axis of all `rows`.
 
     Returns the summands added over the devices, which is all that crosses between them, and the new rows, which stay
-    where they are. Either may be None. What all devices share, `function` closes over. `jit`, `grad` and `vmap` work.
+    where they are. Either may be None. `jit`, `grad` and `vmap` work, if `function` closes over no traced array.
     """
     if mesh is None:
-        return function(*rows)
+        return function(shared, *rows)
 
-    def on_device(*rows: Any) -> tuple[Any, Any]:
-        summands, new_rows = function(*rows)
+    def on_device(shared: Any, rows: Any) -> tuple[Any, Any]:
+        summands, new_rows = function(shared, *rows)
         if summands is None:
             return None, new_rows
         flat, unflatten = ravel_pytree(summands)  # one message
         return unflatten(lax.psum(flat, _AXIS)), new_rows
 
-    split, whole = PartitionSpec(_AXIS), PartitionSpec()
-    return jax.shard_map(on_device, mesh=mesh, in_specs=split, out_specs=(whole, split), check_vma=False)(*rows)
+    layout = PartitionSpec(), PartitionSpec(_AXIS)
+    return jax.shard_map(on_device, mesh=mesh, in_specs=layout, out_specs=layout, check_vma=False)(shared, rows)
 
 
-def map_shards(function: Callable[..., Any], mesh: Mesh | None, *rows: Any) -> Any:
+def map_shards(function: Callable[..., Any], mesh: Mesh | None, shared: Any, *rows: Any) -> Any:
     """`sum_over_shards` for a `function` that only gives new rows."""
-    return sum_over_shards(lambda *rows: (None, function(*rows)), mesh, *rows)[1]
+    return sum_over_shards(lambda *given: (None, function(*given)), mesh, shared, *rows)[1]

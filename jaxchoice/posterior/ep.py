@@ -60,43 +60,49 @@ class Update(NamedTuple):
     converged: Array
 
 
-def read_block(tree: Any, index: Array) -> Any:
-    return jax.tree.map(lambda leaf: lax.dynamic_index_in_dim(leaf, index, allow_negative_indices=False), tree)
+def read_block(tree: Any, first: Array, count: int = 1) -> Any:
+    return jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, first, count, allow_negative_indices=False), tree)
 
 
-def write_block(tree: Any, block: Any, index: Array) -> Any:
-    write = partial(lax.dynamic_update_index_in_dim, index=index, axis=0, allow_negative_indices=False)
-    return jax.tree.map(write, tree, block)
+def write_block(tree: Any, blocks: Any, first: Array) -> Any:
+    write = partial(lax.dynamic_update_slice_in_dim, start_index=first, axis=0, allow_negative_indices=False)
+    return jax.tree.map(write, tree, blocks)
+
+
+def _nothing(belief: Gaussian) -> tuple[Information, Array]:
+    """The information and the log evidence of no observations."""
+    return Information(jnp.zeros_like(belief.cov), jnp.zeros_like(belief.mean)), jnp.zeros((), belief.mean.dtype)
 
 
 def update(
     prior: Gaussian, data: Inequalities, error_cov: Array, periods: tuple[Any, Any], scratch: Information, method: EP
 ) -> Update:
     """Sweep the blocks of a half-open range of `periods` until they converge. `scratch` is room for their sites."""
-    nothing, zero = Information(jnp.zeros_like(prior.cov), jnp.zeros_like(prior.mean)), jnp.zeros((), prior.mean.dtype)
+
+    def on_device(shared: Any, rows: Rows, sites: Information) -> tuple[tuple[Information, Array], Information]:
+        error_cov, periods, posterior, damping, turn = shared
+        first, last = data.span(rows, *periods)
+
+        def visit(index: Array, carry: tuple[Any, Information]) -> tuple[Any, Information]:
+            sums, sites = carry
+            block = make_blocks(read_block(rows, first + index), error_cov)
+            old = jax.tree.map(lambda site: jnp.where(turn == 0, 0, site), read_block(sites, index))
+            refreshed = method.refresh(data, block, old, jax.tree.map(lambda x: x[None], posterior))
+            new = blend(old, refreshed.sites, damping)
+            parts = summed(block, new), refreshed.log_correction
+            return jax.tree.map(lambda total, part: total + part[0], sums, parts), write_block(sites, new, index)
+
+        return lax.fori_loop(0, last - first, visit, (_nothing(posterior), sites))
 
     def sweep(state: tuple[Any, ...], damping: Array, turn: Array) -> tuple[tuple[Any, ...], Array]:
         posterior, _, _, sites, log_normaliser = state
-
-        def visit_own(rows: Rows, sites: Information) -> tuple[tuple[Information, Array], Information]:
-            first, last = data.span(rows, *periods)
-
-            def visit(index: Array, carry: tuple[Any, Information]) -> tuple[Any, Information]:
-                sums, sites = carry
-                block = make_blocks(read_block(rows, first + index), error_cov)
-                old = jax.tree.map(lambda site: jnp.where(turn == 0, 0, site), read_block(sites, index))
-                refreshed = method.refresh(data, block, old, jax.tree.map(lambda x: x[None], posterior))
-                new = blend(old, refreshed.sites, damping)
-                parts = summed(block, new), refreshed.log_correction
-                return jax.tree.map(lambda total, part: total + part[0], sums, parts), write_block(sites, new, index)
-
-            return lax.fori_loop(0, last - first, visit, ((nothing, zero), sites))
-
-        (information, correction), sites = sum_over_shards(visit_own, data.mesh, data.rows, sites)
+        shared = error_cov, periods, posterior, damping, turn
+        (information, correction), sites = sum_over_shards(on_device, data.mesh, shared, data.rows, sites)
         updated, next_normaliser = condition(prior, information)
         state = updated, information, log_normaliser + correction, sites, next_normaliser
         return state, displacement(posterior, updated)
 
+    nothing, zero = _nothing(prior)
     start = prior, nothing, zero, scratch, zero
     done = iterate(sweep, start, displacement(prior, prior), method.tolerance_for(zero), method.max_sweeps)
     posterior, information, log_evidence, sites, _ = done.state

@@ -66,11 +66,11 @@ def make_blocks(data: Inequalities | Rows, error_cov: Array) -> Blocks:
 def flat_sites(data: Inequalities, dtype: Any, count: int | None = None) -> Information:
     """Sites that say nothing, for all blocks or for `count` on each device."""
 
-    def zeros(levels: Array) -> Information:
+    def zeros(_: None, levels: Array) -> Information:
         n_blocks, d, size = count or len(levels), *levels.shape[1:]
         return Information(jnp.zeros((n_blocks, d, d, size), dtype), jnp.zeros((n_blocks, d, size), dtype))
 
-    return map_shards(zeros, data.mesh, data.levels)
+    return map_shards(zeros, data.mesh, None, data.levels)
 
 
 def _gather(design: Array, matrices: Array) -> Array:

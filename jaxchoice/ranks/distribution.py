@@ -11,7 +11,9 @@ from jax.typing import ArrayLike
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel
 from jaxchoice.numerics.arrays import checked_count, lifted
+from jaxchoice.numerics.sharding import mesh_of
 from jaxchoice.ranks.paths import Options, Path, choose_path
+from jaxchoice.ranks.population import spread_ranks
 from jaxchoice.ranks.rationalizability import screened, spoiled
 
 MOST_RESULT_ENTRIES = 2**29
@@ -60,6 +62,7 @@ def rank_probabilities(
     return_error: bool = False,
     max_spread: float | None = None,
     min_scale: float | None = None,
+    devices: Any = None,
 ) -> Any:
     """`[..., alternative, rank]`: the probability of each rank, the best first.
 
@@ -73,9 +76,14 @@ def rank_probabilities(
         max_spread: for traced utilities, a bound on the largest minus the smallest; by default 40, or for a probit 40
             standard deviations. It sizes a grid, and a model that needs a larger one gives NaN.
         min_scale: likewise for a nested logit's traced scales; by default 0.1.
+        devices: to spread a `Mixture`'s members over, such as `jax.devices()`. With several hosts, each passes its own
+            members, with weights on a common scale.
     """
     offered, factor = screened(model, available)
     path = planned(model, offered, top, Options(method, points, max_spread, min_scale))
+    if (mesh := mesh_of(devices)) is not None:
+        replicates = spread_ranks(replicated_ranks, model, offered, path, mesh)
+        return spoiled(estimate(replicates, -3, return_error), factor)
     return spoiled(_ranks(model, offered, path, return_error), factor)
 
 
