@@ -1,12 +1,16 @@
 """The cases of a static fit, each distinct one kept once, and their blocks on the device."""
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxchoice.estimation.covariates import Covariates
+from jaxchoice.estimation.hosts import Hosts
 from jaxchoice.numerics.arrays import bucket
+from jaxchoice.numerics.sharding import own_shards, shard
 
 _CPU_ENTRIES, _ACCELERATOR_ENTRIES = 2**18, 2**25
 
@@ -17,6 +21,7 @@ class Cases(NamedTuple):
     covariates: Covariates
     tiers: np.ndarray  # [alternatives, cases]
     mass: np.ndarray  # count times weight
+    hosts: Hosts = Hosts()
 
     def merged(self) -> tuple[Self, np.ndarray]:
         """Identical cases as one, and each case's position among those."""
@@ -30,7 +35,7 @@ class Cases(NamedTuple):
         twin = first[kind]
         same = (rows == rows[:, twin]).all(0) & (self.tiers == self.tiers[:, twin]).all(0)
         kept, kind = np.unique(np.where(same, twin, everyone), return_inverse=True)
-        return type(self)(self.covariates.select(kept), self.tiers[:, kept], np.bincount(kind, self.mass)), kind
+        return type(self)(self.covariates.select(kept), self.tiers[:, kept], np.bincount(kind, self.mass), self.hosts), kind
 
 
 class People(NamedTuple):
@@ -46,20 +51,21 @@ def items_at_once(cost: int) -> int:
     return max(1, (_CPU_ENTRIES if jax.default_backend() == "cpu" else _ACCELERATOR_ENTRIES) // cost)
 
 
-def device_blocks(arrays: Any, mass: np.ndarray, cost: int) -> list[tuple[Any, Any]]:
+def device_blocks(arrays: Any, mass: np.ndarray, cost: int, mesh: Mesh | None) -> list[tuple[Any, Any]]:
     """Cut the last axis into blocks of one rounded size, so that one compilation serves any number of cases.
 
-    The last block is filled with copies of a real case, which have no mass.
+    Each array gains a first axis, over the devices. The last block is filled with copies of a real case, without mass.
     """
-    size = min(bucket(len(mass)), bucket(items_at_once(cost), steps=1))
+    shards = own_shards(mesh)
+    size = shards * min(bucket(-(-len(mass) // shards)), bucket(items_at_once(cost), steps=1))
 
     def cut(array: np.ndarray, start: int, filled: bool = True) -> np.ndarray:
         part = array[..., start : start + size]
-        if not (missing := size - part.shape[-1]):
-            return part
-        return np.concatenate([part, np.repeat(part[..., :1] * filled, missing, -1)], -1)
+        if missing := size - part.shape[-1]:
+            part = np.concatenate([part, np.repeat(part[..., :1] * filled, missing, -1)], -1)
+        return np.moveaxis(part.reshape(*part.shape[:-1], shards, size // shards), -2, 0)
 
     return [
-        jax.device_put((jax.tree.map(lambda array, start=start: cut(array, start), arrays), cut(mass, start, False)))
+        shard((jax.tree.map(partial(cut, start=start), arrays), cut(mass, start, False)), mesh)
         for start in range(0, len(mass), size)
     ]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxchoice.estimation.hosts import Hosts
 from jaxchoice.estimation.search import scaled_eigen
 
 # A direction is flat if it keeps less than this share of its parameters' own curvature once the others adjust.
@@ -42,12 +43,16 @@ class Units(NamedTuple):
     weights: np.ndarray
     clusters: np.ndarray | None  # numbered from 0
 
+    def n_clusters(self, hosts: Hosts) -> int:
+        assert self.clusters is not None
+        return int(hosts.sum(np.count_nonzero(np.bincount(self.clusters, self.counts * self.weights))))
 
-def sandwich(bread: np.ndarray, scores: np.ndarray, units: Units) -> np.ndarray:
+
+def sandwich(bread: np.ndarray, scores: np.ndarray, units: Units, hosts: Hosts) -> np.ndarray:
     """Copies of a unit count as independent, unless it lies in a cluster. G clusters bring the factor G / (G - 1)."""
     influence = units.weights[:, None] * scores @ bread
     if units.clusters is None:
-        return influence.T * units.counts @ influence
+        return hosts.sum(influence.T * units.counts @ influence)
     sums = np.column_stack([np.bincount(units.clusters, units.counts * column) for column in influence.T])
-    count = np.count_nonzero(np.bincount(units.clusters, units.counts * units.weights))
-    return sums.T @ sums * (count / (count - 1))
+    count = units.n_clusters(hosts)
+    return hosts.sum(sums.T @ sums) * (count / (count - 1))

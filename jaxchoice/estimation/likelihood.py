@@ -1,4 +1,4 @@
-"""What the search needs of a model, and the likelihood of independent cases."""
+"""What the search needs of a model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -83,66 +83,3 @@ class Family(ABC):
     def searched(self, parameters: np.ndarray) -> np.ndarray:
         """The inverse of `reported`."""
         return parameters
-
-
-class CaseTerms(NamedTuple):
-    """Log probabilities and their derivatives, with the cases last."""
-
-    values: Array
-    by_utility: Array
-    by_shape: Array
-
-
-# (utilities [alternatives, cases], the shape's parameters, what was observed) -> their terms. It must be hashable.
-CaseKernel = Callable[[Array, Array, Any], CaseTerms]
-
-
-class BlockLikelihood(Likelihood):
-    """Of cases that lie in blocks. `_block` gives a block's value, gradient and curvature as one vector, and scores."""
-
-    def __init__(self, cases: Cases, observe: Callable[[np.ndarray], tuple[Any, int]]) -> None:
-        self.cases, self._kind = cases.merged()
-        observed, cost = observe(self.cases.tiers)
-        values, index = self.cases.covariates
-        self._index = jax.device_put(index)
-        self._blocks = device_blocks((values, observed), self.cases.mass, cost)
-
-    @abstractmethod
-    def _block(self, point: np.ndarray, covariates: Covariates, observed: Any, mass: Array) -> tuple[Array, Array]: ...
-
-    def _each_block(self, point: np.ndarray, part: int) -> list[Array]:
-        return [
-            self._block(point, Covariates(values, self._index), observed, mass)[part]
-            for (values, observed), mass in self._blocks
-        ]
-
-    def evaluate(self, point: np.ndarray) -> Evaluation:
-        total, size = np.sum([np.asarray(block) for block in self._each_block(point, 0)], 0), len(point)
-        return Evaluation(float(total[0]), total[1 : size + 1], total[size + 1 :].reshape(size, size))
-
-    def scores(self, point: np.ndarray) -> np.ndarray:
-        return np.concatenate(self._each_block(point, 1), 1).T[self._kind]
-
-
-def packed(values: Array, scores: Array, curvature: Array, mass: Array) -> tuple[Array, Array]:
-    return jnp.concatenate([dot(values, mass)[None], dot(scores, mass), curvature.ravel()]), scores
-
-
-class KernelLikelihood(BlockLikelihood):
-    """For any `CaseKernel`. Its curvature is the scores' outer product."""
-
-    def __init__(self, cases: Cases, observe: Callable[[np.ndarray], tuple[Any, int]], kernel: CaseKernel) -> None:
-        super().__init__(cases, observe)
-        self._kernel, self._size = kernel, int(cases.covariates.index.max()) + 1
-
-    def _block(self, point: np.ndarray, covariates: Covariates, observed: Any, mass: Array) -> tuple[Array, Array]:
-        return _kernel_block(point, covariates, observed, mass, self._kernel, self._size)
-
-
-@partial(jax.jit, static_argnames=("kernel", "size"))
-def _kernel_block(
-    point: Array, covariates: Covariates, observed: Any, mass: Array, kernel: CaseKernel, size: int
-) -> tuple[Array, Array]:
-    terms = kernel(covariates.utilities(point[:size]), point[size:], observed)
-    scores = jnp.concatenate([covariates.transposed(terms.by_utility, size), terms.by_shape])
-    return packed(terms.values, scores, einsum("ac,bc->ab", scores * mass, scores), mass)

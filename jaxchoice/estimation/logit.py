@@ -9,29 +9,25 @@ from jax import Array
 
 from jaxchoice.estimation.cases import Cases, People
 from jaxchoice.estimation.covariates import Covariates
-from jaxchoice.estimation.likelihood import BlockLikelihood, CaseTerms, Family, KernelLikelihood, Likelihood, packed
+from jaxchoice.estimation.independent import CaseTerms, IndependentCases, OuterProduct
+from jaxchoice.estimation.likelihood import Family, Likelihood
 from jaxchoice.estimation.stages import Stages, log_probability, shares
 from jaxchoice.models.logit import Logit
 from jaxchoice.numerics import small
 from jaxchoice.numerics.arrays import einsum
 
 
-class UntiedLogit(BlockLikelihood):
+def untied_logit(cases: Cases) -> IndependentCases:
     """With its exact Hessian. For data with ties it is only a guide, but one that has a maximum when they do."""
 
-    def __init__(self, cases: Cases) -> None:
-        def observe(tiers: np.ndarray) -> tuple[Stages, int]:
-            stages = Stages.untied(tiers)
-            return stages, stages.cost * len(cases.covariates.index)
+    def observe(tiers: np.ndarray) -> tuple[Stages, int]:
+        stages = Stages.untied(tiers)
+        return stages, stages.cost * len(cases.covariates.index)
 
-        super().__init__(cases, observe)
-
-    def _block(self, point: np.ndarray, covariates: Covariates, observed: Any, mass: Array) -> tuple[Array, Array]:
-        return _newton_block(point, covariates, observed, mass)
+    return IndependentCases(cases, observe, _newton_block)
 
 
-@jax.jit
-def _newton_block(coefficients: Array, covariates: Covariates, stages: Stages, mass: Array) -> tuple[Array, Array]:
+def _newton_block(coefficients: Array, covariates: Covariates, stages: Stages, mass: Array) -> tuple[Array, Array, Array]:
     (values, index), size = covariates, len(coefficients)
     utilities = covariates.utilities(coefficients)[:, None]
     won, beaten = stages.contests(stages.winners)
@@ -44,7 +40,7 @@ def _newton_block(coefficients: Array, covariates: Covariates, stages: Stages, m
     moments = einsum("kjc,ljc->klj", values * (exposure * mass), values)
     second = jnp.zeros((size + 1, size + 1), mass.dtype).at[index[:, None], index].add(moments)[:size, :size]
     curvature = second - einsum("ac,bc->ab", means * jnp.tile(mass, len(log_total)), means)
-    return packed((small.added(utilities * won) - log_total).sum(0), scores, curvature, mass)
+    return (small.added(utilities * won) - log_total).sum(0), scores, curvature
 
 
 def _tied_terms(utilities: Array, _: Array, stages: Stages) -> CaseTerms:
@@ -52,9 +48,9 @@ def _tied_terms(utilities: Array, _: Array, stages: Stages) -> CaseTerms:
     return CaseTerms(values, pull_back(jnp.ones_like(values))[0], utilities[:0])
 
 
-def has_ties(tiers: np.ndarray) -> bool:
+def has_ties(cases: Cases) -> bool:
     """Whether any tier but the last holds several alternatives."""
-    return bool(len(Stages.of(tiers).ties))
+    return bool(cases.hosts.max(len(Stages.of(cases.tiers).ties)))
 
 
 class LogitFamily(Family):
@@ -63,7 +59,7 @@ class LogitFamily(Family):
             stages = Stages.of(tiers)
             return stages, stages.cost
 
-        return KernelLikelihood(cases, observe, _tied_terms) if has_ties(cases.tiers) else UntiedLogit(cases)
+        return IndependentCases(cases, observe, OuterProduct(_tied_terms, 0)) if has_ties(cases) else untied_logit(cases)
 
     def choice_model(self, covariates: Covariates, parameters: np.ndarray, used: np.ndarray) -> Logit:
         return Logit(covariates.utilities(parameters).mT)

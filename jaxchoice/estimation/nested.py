@@ -11,7 +11,8 @@ from jax import Array
 
 from jaxchoice.estimation.cases import Cases, People
 from jaxchoice.estimation.covariates import Covariates
-from jaxchoice.estimation.likelihood import CaseTerms, Family, KernelLikelihood, Likelihood
+from jaxchoice.estimation.independent import CaseTerms, IndependentCases, OuterProduct
+from jaxchoice.estimation.likelihood import Family, Likelihood
 from jaxchoice.estimation.search import Bounds
 from jaxchoice.models.base import ChoiceModel
 from jaxchoice.models.nested import CrossNestedLogit, NestedLogit
@@ -102,7 +103,8 @@ class NestedFamily(Family):
         return NestedLogit(utilities, nests, scales[..., kept])
 
     def likelihood(self, cases: Cases, people: People | None) -> Likelihood:
-        return KernelLikelihood(cases, lambda tiers: (tiers.astype(np.int32), 4 * self.belongs.size), self)
+        kernel = OuterProduct(self, len(self.shape_bounds.lower))
+        return IndependentCases(cases, lambda tiers: (tiers.astype(np.int32), 4 * self.belongs.size), kernel)
 
     def choice_model(self, covariates: Covariates, parameters: np.ndarray, used: np.ndarray) -> ChoiceModel:
         shape = parameters[..., None, -len(self.shape_bounds.lower) :]

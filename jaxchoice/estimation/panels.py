@@ -5,6 +5,7 @@ person's own posterior, since few draws from the population land where a long pa
 """
 
 from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -94,7 +95,9 @@ def lay_out(
             person_of[part] % n_sets,
         )
 
-    return jax.device_put([block(start) for start in range(0, len(placed), capacity)]), person_of
+    # Blocks share nothing but their sum, so the devices take turns.
+    devices = cycle([None] if cases.hosts.own is None else cases.hosts.own.local_devices)
+    return [jax.device_put(block(start), next(devices)) for start in range(0, len(placed), capacity)], person_of
 
 
 def _parts(point: Array, panel: Panel, mixing: Mixing) -> tuple[Array, Array, Array, Array]:

@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxchoice.estimation.cases import Cases, People
 from jaxchoice.estimation.covariates import Covariates
-from jaxchoice.estimation.likelihood import CaseTerms, Family, KernelLikelihood, Likelihood
+from jaxchoice.estimation.independent import CaseTerms, IndependentCases, OuterProduct
+from jaxchoice.estimation.likelihood import Family, Likelihood
 from jaxchoice.estimation.search import Bounds
 from jaxchoice.models.probit import EXACT_ALTERNATIVES, Probit
 from jaxchoice.numerics import small
@@ -101,17 +102,17 @@ class _Kernel:
         )
 
 
-class _ProbitLikelihood(KernelLikelihood):
+class _ProbitLikelihood(IndependentCases):
     def __init__(self, cases: Cases, family: ProbitFamily) -> None:
         *_, levels, tied = ordered_pairs(cases.tiers.T)
-        dimension, any_tied = max(int((levels >= 0).sum(1).max()), 1), bool(tied.any())
+        dimension, any_tied = max(int(cases.hosts.max((levels >= 0).sum(1).max())), 1), bool(cases.hosts.max(tied.any()))
         self._family, self.draws = family, family.points if is_sampled(dimension, any_tied) else None
 
         def observe(tiers: np.ndarray) -> tuple[Any, int]:
             pairs = tuple(part[:, :dimension].T.astype(np.int32) for part in ordered_pairs(tiers.T)[:3])
             return pairs, dimension * (self.draws or 128)
 
-        super().__init__(cases, observe, _Kernel(family, any_tied))
+        super().__init__(cases, observe, OuterProduct(_Kernel(family, any_tied), len(family.places[0])))
 
     def simulation_error(self, point: np.ndarray) -> float:
         """All cases share their points, so their errors need not cancel: compare with a finer rule."""

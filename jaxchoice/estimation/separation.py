@@ -10,17 +10,16 @@ _FADED = 1e-6  # the share of its curvature at zero that a runaway direction has
 
 
 def _separates(cases: Cases, direction: np.ndarray) -> bool:
-    covariates, counted = cases.covariates, cases.mass > 0
-    change = covariates.utilities(direction)[:, counted]
-    rounding = 1e-6 * covariates._replace(values=np.abs(covariates.values)).utilities(np.abs(direction)).max(0)[counted]
-    stages, gains = Stages.untied(cases.tiers[:, counted]), False
+    change = cases.covariates.utilities(direction)
+    sizes = cases.covariates._replace(values=np.abs(cases.covariates.values)).utilities(np.abs(direction))
+    rounding = 1e-6 * sizes.max(0)
+    stages, loses, gains = Stages.untied(cases.tiers), False, False
     for winner in stages.winners[:, None]:
-        beaten = (stages.tiers > np.take_along_axis(stages.tiers, winner, 0)) & (winner >= 0)
+        beaten = (stages.tiers > np.take_along_axis(stages.tiers, winner, 0)) & (winner >= 0) & (cases.mass > 0)
         margins = (np.take_along_axis(change, winner, 0) - change) * beaten
-        if (margins < -rounding).any():
-            return False
-        gains |= bool((margins > rounding).any())
-    return gains
+        loses, gains = loses or bool((margins < -rounding).any()), gains or bool((margins > rounding).any())
+    loses, gains = cases.hosts.max([loses, gains])
+    return gains and not loses
 
 
 def separating(cases: Cases, optimum: Optimum, at_zero: np.ndarray, free: np.ndarray) -> np.ndarray:

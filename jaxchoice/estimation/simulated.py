@@ -58,8 +58,9 @@ class SimulatedLikelihood(Likelihood):
             people = People(np.arange(len(cases.mass)), np.ones(len(cases.mass)), cases.mass)
         else:
             self._kind = np.arange(len(people.weights))
-        self._mixing, self._mass, d = mixing, people.weights, len(mixing.random)
-        self._n_sets = bucket(min(len(self._mass), max(_POINT_SETS // d, 128)), steps=1)
+        self._mixing, self._hosts, self._mass, d = mixing, cases.hosts, people.weights, len(mixing.random)
+        self._population = float(self._hosts.sum(self._mass.sum()))
+        self._n_sets = bucket(min(int(self._hosts.max(len(self._mass))), max(_POINT_SETS // d, 128)), steps=1)
         self._panels, self._owner = lay_out(cases, people.of_case, people.repeats, self._n_sets, d)
         self._place = np.unique(self._owner, return_index=True)[1][-len(self._mass) :]
         runs = len(self._panels[0].repeats)
@@ -88,7 +89,7 @@ class SimulatedLikelihood(Likelihood):
 
     @property
     def _excess(self) -> float:
-        allowed = _VALUE_ERROR * np.sqrt(max(self._mass.sum() / 10_000, 1))
+        allowed = _VALUE_ERROR * np.sqrt(max(self._population / 10_000, 1))
         return float(max(self.error.value / allowed, self.error.parameters / _PARAMETER_ERROR))
 
     def value(self, point: np.ndarray) -> float:
@@ -140,7 +141,7 @@ class SimulatedLikelihood(Likelihood):
         # People who share a point set may share an error.
         gaps = np.zeros((self._n_sets, change.shape[1]))
         np.add.at(gaps, np.arange(len(change)) % self._n_sets, self._mass[:, None] * change)
-        errors = np.linalg.norm(gaps, axis=0) / np.sqrt(2)
+        errors = np.linalg.norm(self._hosts.sum(gaps), axis=0) / np.sqrt(2)
         return SimulationError(float(errors[0]), float(errors[1:].max(initial=0)))
 
     def _adapt(self, point: np.ndarray, matches: int = 0) -> None:
@@ -159,11 +160,12 @@ class SimulatedLikelihood(Likelihood):
             # A little of the old covariance keeps the new one definite when few draws carry the weight.
             centre[real], root[real] = mean, np.linalg.cholesky(0.9 * cov + 0.1 * root[real] @ root[real].mT)
             parts = (np.split(part, len(self._panels)) for part in (centre, root))
-            self._proposals = jax.device_put(list(map(Proposal, *parts)))
+            self._proposals = list(map(Proposal, *parts))
 
     def _total(self, people: Individuals) -> Evaluation:
         mass, scores = self._mass, people.scores
-        return Evaluation(float(mass @ people.values), mass @ scores, scores.T * mass @ scores)
+        value, gradient, curvature = map(self._hosts.sum, (mass @ people.values, mass @ scores, scores.T * mass @ scores))
+        return Evaluation(float(value), gradient, curvature)
 
     def _current(self, point: np.ndarray) -> Individuals:
         if self._last is None or self._last[0] != (point.tobytes(), self.draws):

@@ -1,6 +1,6 @@
 """`fit`: from a formula and a table to a fitted model."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from jaxchoice.errors import InputError
@@ -8,7 +8,7 @@ from jaxchoice.frames import cells
 from jaxchoice.frames.data import ChoiceData
 from jaxchoice.frames.sample import Sample
 
-_LIKELIHOOD = ("cluster", "robust", "fixed", "start", "penalty")
+_LIKELIHOOD = ("cluster", "robust", "fixed", "start", "penalty", "devices")
 # The options that each model takes, beside `base`, `ranked`, `seed` and `progress`.
 MODELS = {
     "logit": _LIKELIHOOD,
@@ -42,6 +42,7 @@ def fit(
     method: Any = None,
     constant: Iterable[str] | None = None,
     filter: Any = None,
+    devices: Sequence[Any] | None = None,
     seed: int = 0,
     progress: Callable[[int, float], None] | None = None,
 ) -> Any:
@@ -69,6 +70,7 @@ def fit(
         method: makes a probit Bayesian: "ep", "vb", "exact", or a method such as `ExactSUN(draws=20_000)`.
         constant: for a dynamic probit, terms or coefficients that do not drift, such as "cost" or "income:car".
         filter: what gives its `paths("filtered")`: "ep", "adf", "particles", "exact", or such as `ADF(draws=500)`.
+        devices: to spread a likelihood over, such as `jax.devices()`. With several hosts, each passes its own cases.
         seed: for a method or a filter that draws at random.
         progress: called now and then with the number of evaluations and the log likelihood so far.
     """
@@ -81,6 +83,7 @@ def fit(
     }
     _require_applicable(options, model)
     sample = Sample.for_fitting(formula, data, base, ranked, options.pop("cluster", None))
+    sample = sample.spread_over(options.pop("devices", None))
     # Each kind of model loads only its own code, which is much of a small fit's time.
     if model == "dynamic_probit":
         from jaxchoice.frames.dynamic.fitting import fit_dynamic

@@ -1,7 +1,8 @@
 """A table, coded by a formula: what every model is fitted to, and scored on."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+import zlib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxchoice.errors import InputError
+from jaxchoice.estimation.hosts import Hosts
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.coding import Coding, Design
 from jaxchoice.frames.data import ChoiceData, require_data
@@ -26,6 +28,7 @@ class Sample:
     tiers: np.ndarray  # [cases, the coding's alternatives]
     ranked: bool
     clusters: pd.Index | None  # each case's, named by their column
+    hosts: Hosts = field(default_factory=Hosts)
 
     @classmethod
     def for_fitting(cls, formula: str, data: ChoiceData, base: Any, ranked: bool, cluster: Hashable | None) -> Self:
@@ -52,11 +55,28 @@ class Sample:
     def mass(self) -> np.ndarray:
         """Each case's count times its weight, with the weights scaled to average 1."""
         mass = self.data.mass
-        return mass if self.data.weights is None else mass * (self.nobs / mass.sum())
+        return mass if self.data.weights is None else mass * self.weight_scale
 
-    @property
+    @cached_property
+    def weight_scale(self) -> float:
+        return float(self.nobs / self.hosts.sum(self.data.mass.sum()))
+
+    @cached_property
     def nobs(self) -> int:
-        return len(self.data.cases) if self.data.counts is None else int(self.data.counts.sum())
+        return int(self.hosts.sum(len(self.data.cases) if self.data.counts is None else int(self.data.counts.sum())))
+
+    def spread_over(self, devices: Sequence[Any] | None) -> Self:
+        """With several hosts, this is one host's part of the cases."""
+        hosts = Hosts.of(devices)
+        if hosts.several:
+            roles = [part is None for part in (self.data.weights, self.data.person, self.clusters)]
+            coding = zlib.crc32(repr((self.coding.names, self.coding.alternatives.tolist(), roles)).encode())
+            if np.ptp(hosts.each(coding)):
+                raise InputError("every host's data must have the same alternatives, the same levels and the same roles")
+            for labels in (self.clusters, self.data.person):
+                if labels is not None and hosts.overlap(pd.util.hash_array(labels.unique().astype(str).to_numpy(object))):
+                    raise InputError(f"one {labels.name} has cases on two hosts: split the data by {labels.name}")
+        return replace(self, hosts=hosts)
 
     def require_probit_size(self, independent_errors: bool) -> None:
         if (offered := self.design.available.sum(1)).max() > MOST_DIMENSIONS + 1:

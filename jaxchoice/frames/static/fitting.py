@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from jaxchoice.errors import ConvergenceError, InputError
 from jaxchoice.estimation import covariance
@@ -42,11 +41,12 @@ def fit_static(
     fixed, start, p = by_position("fixed", fixed, names), by_position("start", start, names), len(sample.design.names)
     cases, grouping = cases_of(sample, family), grouping_of(sample, family)
     kept = ~np.isnan(fixed[:p]) | np.isin(sample.design.names, list(specification.random))
-    to_user = block_diag(centre(cases.covariates, sample, kept), np.eye(len(names) - p))
+    to_user = np.eye(len(names))
+    to_user[:p, :p] = centre(cases.covariates, sample, kept)
 
     with jax.enable_x64(True):
         pilot = fit_pilot(sample, cases, family.typical(fixed[:p])[0], penalty)
-        if model == "logit" and not has_ties(pilot.likelihood.cases.tiers):
+        if model == "logit" and not has_ties(pilot.likelihood.cases):
             # This likelihood has one maximum, which no start changes.
             likelihood: Likelihood = pilot.likelihood
             optimum, edges = pilot.optimum, boundaries.Edges.none(len(names))
@@ -63,10 +63,10 @@ def fit_static(
         free = np.isnan(fixed) & ~edges.held
         cov, cov_type = covariance.inverse(optimum.evaluation.curvature, free), _cov_type(sample, robust)
         if cov_type != "Hessian":
-            cov = covariance.sandwich(cov, likelihood.scores(optimum.point), grouping.units)
+            cov = covariance.sandwich(cov, likelihood.scores(optimum.point), grouping.units, sample.hosts)
         statistics = Statistics(
             llf=likelihood.evaluate(optimum.point).value if penalty else optimum.evaluation.value,
-            llnull=chance_log_likelihood(sample),
+            llnull=float(sample.hosts.sum(chance_log_likelihood(sample))),
             nobs=sample.nobs,
             df_model=int(np.isnan(fixed).sum()),
             cov_type=cov_type,
@@ -145,7 +145,7 @@ def _individuals(
 
 def _cautions(sample: Sample, grouping: Grouping, likelihood: Likelihood, statistics: Statistics) -> list[str]:
     notes, person, clusters = [], sample.data.person, grouping.units.clusters
-    if clusters is not None and (count := len(np.unique(clusters))) < max(30, 2 * statistics.df_model):
+    if clusters is not None and (count := grouping.units.n_clusters(sample.hosts)) < max(30, 2 * statistics.df_model):
         notes.append(f"{count} clusters are few, so the standard errors may be too small.")
     if clusters is None and grouping.people is None and person is not None and person.has_duplicates:
         notes.append(f"One person's choices count as independent. To allow for them, cluster by {person.name}.")

@@ -7,7 +7,8 @@ import numpy as np
 from jaxchoice.errors import InputError
 from jaxchoice.estimation.cases import Cases
 from jaxchoice.estimation.likelihood import TOLERANCE
-from jaxchoice.estimation.logit import LogitFamily, UntiedLogit
+from jaxchoice.estimation.logit import LogitFamily, untied_logit
+from jaxchoice.estimation.independent import IndependentCases
 from jaxchoice.estimation.search import Bounds, Evaluation, Optimum, maximize
 from jaxchoice.estimation.separation import separating
 from jaxchoice.frames.cells import quoted
@@ -20,7 +21,7 @@ _REMEDY = "pass penalty=1.0 (--penalty 1), a weak prior that keeps it finite"
 
 
 class Pilot(NamedTuple):
-    likelihood: UntiedLogit
+    likelihood: IndependentCases
     optimum: Optimum
     precision: np.ndarray  # of the penalty
     spread: np.ndarray  # the size at which each coefficient spreads the utilities by about 1
@@ -28,7 +29,7 @@ class Pilot(NamedTuple):
 
 def fit_pilot(sample: Sample, cases: Cases, fixed: np.ndarray, penalty: float) -> Pilot:
     """`fixed` holds NaN for the free coefficients."""
-    likelihood, free, zero = UntiedLogit(cases), np.isnan(fixed), np.zeros(len(fixed))
+    likelihood, free, zero = untied_logit(cases), np.isnan(fixed), np.zeros(len(fixed))
     at_zero = likelihood.evaluate(zero)
     information = at_zero.curvature / sample.nobs
     _require_identified(sample, cases, information, free)
@@ -56,6 +57,7 @@ def _require_identified(sample: Sample, cases: Cases, information: np.ndarray, f
     written = np.concatenate([np.abs(term.values).max(initial=0).repeat(len(term.names)) for term in design.terms])
     centred = np.zeros(len(free) + 1)
     np.maximum.at(centred, index, np.abs(values).max(-1))
+    written, centred = sample.hosts.max(written), sample.hosts.max(centred)
     vanished = centred[:-1] <= 1e-12 * written
     flat = free & (vanished | (information.diagonal() <= 1e-14 * centred[:-1] ** 2))
     if flat.any():
@@ -69,6 +71,7 @@ def _separation(sample: Sample, runaway: np.ndarray) -> InputError:
     tiers = sample.tiers[sample.mass > 0]
     best = np.where(tiers < 0, tiers.max(), tiers).min(1, keepdims=True)
     wins, loses = ((tiers >= 0) & (tiers < tiers.max(1, keepdims=True))).any(0), (tiers > best).any(0)
+    wins, loses = sample.hosts.max([wins, loses])
     extremes = {
         "always ranked last" if sample.ranked else "never chosen": loses & ~wins,
         "always ranked first" if sample.ranked else "always chosen": wins & ~loses,

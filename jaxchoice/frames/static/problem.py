@@ -44,7 +44,7 @@ def cases_of(sample: Sample, family: Family) -> Cases:
             f"case {quoted(sample.data.cases[deep.argmax()])} says more than which is best, and under a nested logit a"
             " ranking is no product of best choices: keep only first choices, or use model 'mixed' or 'probit'"
         )
-    return Cases(covariates_of(sample.design), tiers, sample.mass)
+    return Cases(covariates_of(sample.design), tiers, sample.mass, sample.hosts)
 
 
 def centre(covariates: Covariates, sample: Sample, kept: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def centre(covariates: Covariates, sample: Sample, kept: np.ndarray) -> np.ndarr
             used = slots[slots >= 0]
             if design.terms[design.term_of[used[0]]].term.part is Part.GENERIC:
                 continue
-            means = column.sum(1) / available.sum(1) * ~kept[slots]
+            means = sample.hosts.sum(column.sum(1)) / sample.hosts.sum(available.sum(1)) * ~kept[slots]
             column -= means[:, None] * available
             shifts = means[:, None] * (slots[:, None] == np.arange(len(kept)))
             to_user[constants] -= np.delete(shifts - shifts[base], base, 0)
@@ -79,9 +79,9 @@ class Grouping(NamedTuple):
 def grouping_of(sample: Sample, family: Family) -> Grouping:
     data = sample.data
     counts = np.ones(len(data.cases)) if data.counts is None else data.counts
-    weights = np.ones(len(counts)) if data.weights is None else data.weights * (sample.nobs / data.mass.sum())
+    weights = np.ones(len(counts)) if data.weights is None else data.weights * sample.weight_scale
     clusters = None if sample.clusters is None else pd.factorize(sample.clusters)[0]
-    if clusters is not None and len(np.unique(clusters[sample.mass > 0])) < 2:
+    if clusters is not None and Units(counts, weights, clusters).n_clusters(sample.hosts) < 2:
         raise InputError(f"column {quoted(getattr(sample.clusters, 'name', None))} has only one cluster")
     if data.person is None or not isinstance(family, MixedFamily):
         return Grouping(data.cases, Units(counts, weights, clusters), None)
