@@ -35,7 +35,9 @@ class Cases(NamedTuple):
         twin = first[kind]
         same = (rows == rows[:, twin]).all(0) & (self.tiers == self.tiers[:, twin]).all(0)
         kept, kind = np.unique(np.where(same, twin, everyone), return_inverse=True)
-        return type(self)(self.covariates.select(kept), self.tiers[:, kept], np.bincount(kind, self.mass), self.hosts), kind
+        return type(self)(
+            self.covariates.select(kept), self.tiers[:, kept], np.bincount(kind, self.mass), self.hosts
+        ), kind
 
 
 class People(NamedTuple):

@@ -40,4 +40,4 @@ class Hosts:
     def overlap(self, keys: np.ndarray) -> bool:
         """Whether two hosts have one of their distinct, non-zero `keys` in common."""
         everyone = self.each(np.pad(keys, (0, self.max(len(keys)) - len(keys))))
-        return len(np.unique(everyone[everyone != 0])) < np.count_nonzero(everyone)
+        return bool(len(np.unique(everyone[everyone != 0])) < np.count_nonzero(everyone))

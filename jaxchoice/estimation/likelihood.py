@@ -2,19 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxchoice.estimation.cases import Cases, People, device_blocks
+from jaxchoice.estimation.cases import Cases, People
 from jaxchoice.estimation.covariates import Covariates
 from jaxchoice.estimation.search import Bounds, Evaluation, Objective, Optimum, maximize
 from jaxchoice.models.base import ChoiceModel
-from jaxchoice.numerics.arrays import dot, einsum
 
 TOLERANCE = 1e-10  # in log likelihood
 

@@ -1,7 +1,5 @@
 """The logit likelihood. It is concave and its Hessian is cheap, so every other model starts from its maximum."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +25,9 @@ def untied_logit(cases: Cases) -> IndependentCases:
     return IndependentCases(cases, observe, _newton_block)
 
 
-def _newton_block(coefficients: Array, covariates: Covariates, stages: Stages, mass: Array) -> tuple[Array, Array, Array]:
+def _newton_block(
+    coefficients: Array, covariates: Covariates, stages: Stages, mass: Array
+) -> tuple[Array, Array, Array]:
     (values, index), size = covariates, len(coefficients)
     utilities = covariates.utilities(coefficients)[:, None]
     won, beaten = stages.contests(stages.winners)
@@ -59,7 +59,9 @@ class LogitFamily(Family):
             stages = Stages.of(tiers)
             return stages, stages.cost
 
-        return IndependentCases(cases, observe, OuterProduct(_tied_terms, 0)) if has_ties(cases) else untied_logit(cases)
+        return (
+            IndependentCases(cases, observe, OuterProduct(_tied_terms, 0)) if has_ties(cases) else untied_logit(cases)
+        )
 
     def choice_model(self, covariates: Covariates, parameters: np.ndarray, used: np.ndarray) -> Logit:
         return Logit(covariates.utilities(parameters).mT)

@@ -105,7 +105,10 @@ class _Kernel:
 class _ProbitLikelihood(IndependentCases):
     def __init__(self, cases: Cases, family: ProbitFamily) -> None:
         *_, levels, tied = ordered_pairs(cases.tiers.T)
-        dimension, any_tied = max(int(cases.hosts.max((levels >= 0).sum(1).max())), 1), bool(cases.hosts.max(tied.any()))
+        dimension, any_tied = (
+            max(int(cases.hosts.max((levels >= 0).sum(1).max())), 1),
+            bool(cases.hosts.max(tied.any())),
+        )
         self._family, self.draws = family, family.points if is_sampled(dimension, any_tied) else None
 
         def observe(tiers: np.ndarray) -> tuple[Any, int]:

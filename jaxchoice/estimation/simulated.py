@@ -164,7 +164,9 @@ class SimulatedLikelihood(Likelihood):
 
     def _total(self, people: Individuals) -> Evaluation:
         mass, scores = self._mass, people.scores
-        value, gradient, curvature = map(self._hosts.sum, (mass @ people.values, mass @ scores, scores.T * mass @ scores))
+        value, gradient, curvature = map(
+            self._hosts.sum, (mass @ people.values, mass @ scores, scores.T * mass @ scores)
+        )
         return Evaluation(float(value), gradient, curvature)
 
     def _current(self, point: np.ndarray) -> Individuals:

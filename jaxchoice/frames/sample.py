@@ -72,9 +72,13 @@ class Sample:
             roles = [part is None for part in (self.data.weights, self.data.person, self.clusters)]
             coding = zlib.crc32(repr((self.coding.names, self.coding.alternatives.tolist(), roles)).encode())
             if np.ptp(hosts.each(coding)):
-                raise InputError("every host's data must have the same alternatives, the same levels and the same roles")
+                raise InputError(
+                    "every host's data must have the same alternatives, the same levels and the same roles"
+                )
             for labels in (self.clusters, self.data.person):
-                if labels is not None and hosts.overlap(pd.util.hash_array(labels.unique().astype(str).to_numpy(object))):
+                if labels is not None and hosts.overlap(
+                    pd.util.hash_array(labels.unique().astype(str).to_numpy(object))
+                ):
                     raise InputError(f"one {labels.name} has cases on two hosts: split the data by {labels.name}")
         return replace(self, hosts=hosts)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from jaxchoice.errors import InputError
 from jaxchoice.estimation.cases import Cases
+from jaxchoice.estimation.independent import IndependentCases
 from jaxchoice.estimation.likelihood import TOLERANCE
 from jaxchoice.estimation.logit import LogitFamily, untied_logit
-from jaxchoice.estimation.independent import IndependentCases
 from jaxchoice.estimation.search import Bounds, Evaluation, Optimum, maximize
 from jaxchoice.estimation.separation import separating
 from jaxchoice.frames.cells import quoted
