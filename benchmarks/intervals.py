@@ -1,4 +1,4 @@
-"""How often a static fit's 95% intervals hold the truth: `python benchmarks/coverage.py [--sets 500] [MODEL ...]`."""
+"""How often a static fit's 95% intervals hold the truth: `python benchmarks/intervals.py [--sets 500] [MODEL ...]`."""
 
 import argparse
 
