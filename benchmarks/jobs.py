@@ -1,7 +1,7 @@
 """The jobs of `product.py`. Each makes its data with NumPy, and returns the call to time and a measure of its result.
 
-"z" is the root mean square of the errors against the simulated truth, in reported standard deviations: about 1 is right.
-"sum" is how far probabilities are from adding up.
+"z" is the root mean square of the errors against the simulated truth, in reported standard deviations: about 1 is
+right. "sum" is how far probabilities are from adding up.
 """
 
 from functools import partial

@@ -104,15 +104,8 @@ def _ranks(options: Namespace) -> Report:
     fit = _load(options)
     data = _population(options, fit)
     by_case = fit.rank_probabilities(data, options.top)
-    if data is not None:
-        offered = pd.Series(data.mass @ data.available, fit.coding.alternatives[fit.coding.positions(data)])
-        totals = by_case.mul(data.mass.repeat(len(fit.coding.alternatives)), axis=0).groupby(level=1).sum()
-        offered = offered[offered > 0]
-        outlook = Outlook(totals.loc[offered.index].div(offered, axis=0), "the cases that offer each alternative")
-    elif _is_dynamic(fit):
-        outlook = Outlook(fit.next_ranks().iloc[:, : options.top], NEXT_PERIOD)
-    else:
-        outlook = Outlook(by_case.droplevel(0), "a case that offers them all")
+    subject = NEXT_PERIOD if data is None and _is_dynamic(fit) else "the cases that offer each alternative"
+    outlook = Outlook(fit.mean_ranks(data, options.top), subject)
     facts = {"mean_ranks": outlook.ranks, **dict(outlook.scores.items()), "case_ranks": by_case}
     files = {"case_ranks.csv": by_case, "mean_ranks.csv": outlook.ranks.join(outlook.scores)}
     return Report(outlook.text(), facts, files)

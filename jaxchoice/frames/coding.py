@@ -191,8 +191,7 @@ class Coding:
 
 
 def _level_names(values: Iterable[Any]) -> list[str]:
-    """Text, so that 2, 2.0 and "2" are one level."""
-    return [str(int(value)) if isinstance(value, float) and value.is_integer() else str(value) for value in values]
+    return list(map(cells.label_text, values))
 
 
 def positions_of(names: Iterable[Any], alternatives: pd.Index, kind: str = "") -> list[int]:

@@ -150,12 +150,12 @@ class ChoiceData:
         return data._offering(layout.offered(frame, place))._described(source)
 
     @classmethod
-    def from_preflib(cls, path: FilePath, unranked: str | None = None, *, encoding: str = "utf-8") -> Self:
+    def from_preflib(cls, path: FilePath, unranked: str | None = "below", *, encoding: str = "utf-8") -> Self:
         """Read a `.soc`, `.soi`, `.toc` or `.toi` file. Each line is a case with a count, and the outcome is `rank`.
 
         Args:
             unranked: what it means that a ballot leaves an alternative out, if any does: "below" all that it ranks,
-                or "absent" from that voter's choice set.
+                or "absent" from that voter's choice set. None refuses such a ballot.
         """
         data = cls.from_long(read_preflib(path, unranked, encoding), counts="counts")
         return replace(data, source={"layout": "preflib", "unranked": unranked})

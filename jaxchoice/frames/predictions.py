@@ -69,10 +69,10 @@ class Scenario(ABC):
         index = pd.MultiIndex.from_product([self.cases, self.alternatives])
         return pd.DataFrame(ranks.reshape(len(index), -1), index, rank_labels(ranks.shape[-1]))
 
-    def mean_ranks(self) -> pd.DataFrame:
+    def mean_ranks(self, top: int | None = None) -> pd.DataFrame:
         """alternative × rank, over the cases that offer each alternative."""
         offered = self.mass @ self.available
-        ranks = np.tensordot(self.mass, self.ranks(None, None), 1)[offered > 0] / offered[offered > 0, None]
+        ranks = np.tensordot(self.mass, self.ranks(top, None), 1)[offered > 0] / offered[offered > 0, None]
         return pd.DataFrame(ranks, self.alternatives[offered > 0], rank_labels(ranks.shape[-1]))
 
     def expected_borda(self, m: int | None = None) -> pd.DataFrame:
@@ -86,6 +86,8 @@ class Scenario(ABC):
         """The cases as one population, for each of some draws of the parameters."""
         if (offered := self.available.any(0).sum()) < 2:
             raise InputError("the cases offer only one alternative")
+        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+            raise InputError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}")
         first, member = self._distinct
         if draws is None:
             draws = int(np.clip(2**16 // (self._cost * bucket(len(first), steps=1)), 32, 1024))

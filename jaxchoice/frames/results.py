@@ -51,6 +51,10 @@ class Fit(ABC):
         """(case, alternative) × rank. `points` is as in `jaxchoice.rank_probabilities`."""
         return self._scenario(data).rank_probabilities(top, points)
 
+    def mean_ranks(self, data: ChoiceData | None = None, top: int | None = None) -> pd.DataFrame:
+        """alternative × rank, averaged over the cases that offer each alternative. `data` is as in `vote`."""
+        return self._scenario(data).mean_ranks(top)
+
     def expected_borda(self, data: ChoiceData, m: int | None = None) -> pd.DataFrame:
         """case × alternative: the expected Borda-m score. By default m is the number of alternatives on offer."""
         return self._scenario(data).expected_borda(m)
