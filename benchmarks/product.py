@@ -107,7 +107,8 @@ def duration(seconds):
 
 def markdown_row(name, figures):
     accuracy = "{} {:.2g}".format(*figures["accuracy"]) if figures["accuracy"] else ""
-    return f"| {name} | {duration(figures['cold'])} | {duration(figures['warm'])} | {figures['memory']:.1f} GiB | {accuracy} |"
+    times = " | ".join(duration(figures[state]) for state in ("cold", "warm"))
+    return f"| {name} | {times} | {figures['memory']:.1f} GiB | {accuracy} |"
 
 
 def write_page(results):
@@ -150,9 +151,7 @@ def main():
                 if re.search(options.only or "", f"{title}: {name}"):
                     results.setdefault(title, {})[name] = measure()
                     print(markdown_row(name, results[title][name]), flush=True)
-    machine = spawn(
-        ["-c", f"import runpy; runpy.run_path({str(ROOT / 'benchmarks/timing.py')!r})['describe_machine']()"]
-    )[0]
+    machine = spawn([Path(__file__).with_name("timing.py")])[0]
     options.json.parent.mkdir(exist_ok=True)
     options.json.write_text(json.dumps({"machine": machine.strip(), "results": results}, indent=1))
     if not options.only:

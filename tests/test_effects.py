@@ -119,6 +119,19 @@ def test_a_spread_that_the_data_do_not_show_is_a_boundary():
     assert f"{vanished[0]} stopped at its boundary" in fit.summary()
 
 
+def test_tastes_that_explain_everything_have_no_finite_size():
+    market = Market(each=8)
+    tastes = market.rng.normal(size=(2, 60, 1))[:, market.person]
+    frame = market.observe(np.zeros(4), cost=-np.exp(0.6 * tastes[0]), time=tastes[1]).frame()
+    data, random = jc.ChoiceData.from_long(frame, person="person"), {"cost": "negative_lognormal", "time": "normal"}
+    with pytest.raises(jc.InputError, match="do not bound the size"):
+        jc.fit(FORMULA, data, "mixed", random=random, draws=128)
+    held = jc.fit(FORMULA, data, "mixed", random=random, draws=128, penalty=1.0)
+    tiny = jc.ChoiceData.from_long(frame.assign(time=frame.time * 1e-7), person="person")
+    rescaled = jc.fit(FORMULA, tiny, "mixed", random=random, draws=128, penalty=1.0)
+    assert rescaled.params["sd:time"] * 1e-7 == pytest.approx(held.params["sd:time"], rel=0.01)
+
+
 def test_votes_and_rationing_carry_the_estimates_uncertainty(logit):
     shares, votes = logit.shares(DATA), logit.vote(DATA, ["plurality"], draws=256).loc["plurality"]
     np.testing.assert_allclose(votes["score"], shares["estimate"], atol=0.01)

@@ -131,6 +131,11 @@ def test_mixed_logit_on_a_ragged_panel_of_best_and_worst_answers():
     log_weights, cost = posterior(fit.params)
     means = cost @ np.exp(log_weights - logsumexp(log_weights, 0))
     np.testing.assert_allclose(fit.individual_params["mean"].unstack().loc[100 + labels, "cost"], means, rtol=0.03)
+    opposed = jc.fit(
+        RANKED, data, "mixed", ranked=True, random=random, correlated=True, fixed=fixed | {"chol:time:cost": -0.5}
+    )
+    assert opposed.params["chol:time:cost"] == -0.5
+    assert opposed.llf < fit.llf - 1
     shuffled = jc.ChoiceData.from_long(market.frame().sample(frac=1, random_state=0), person="person")
     again = jc.fit(RANKED, shuffled, "mixed", ranked=True, random=random, correlated=True, fixed=fixed)
     np.testing.assert_allclose(again.params, fit.params, atol=1e-6)

@@ -70,6 +70,30 @@ def test_fixed_coefficients(fixed):
     assert ratio.pvalue == pytest.approx(chi2.sf(2 * (free.llf - result.llf), len(fixed)))
 
 
+def test_a_fixed_coefficient_may_saturate_the_probabilities():
+    result = fit(FRAME.assign(income=FRAME.income + 1e4), fixed={"time": -40.0, "income:car": 0.4})
+    shifts = pd.Series({f"Intercept:{mode}": 1e4 * result.params[f"income:{mode}"] for mode in ("bus", "car", "rail")})
+    slopes = derivatives(
+        lambda at: terms(at).sum(), result.params.add(shifts, fill_value=0), {"cost": 1e-4, "Intercept:bus": 1e-4}
+    )
+    np.testing.assert_allclose(slopes, 0, atol=1e-5)
+
+
+def test_cases_without_weight_are_as_if_absent():
+    weighted = FRAME.assign(weight=(FRAME.person < 103) * (1 + FRAME.case % 2))
+    options = {"formula": "chosen ~ cost | 0", "roles": {"weights": "weight"}, "cluster": "person", "penalty": 1}
+    assert fit(weighted, **options).summary() == fit(weighted[weighted.weight > 0], **options).summary()
+
+
+def test_tests_that_would_mislead_are_refused():
+    with pytest.raises(jc.InputError, match="singular"):
+        fit(FRAME.assign(group=FRAME.case % 3), cluster="group").wald_test(["cost", "time", "income:car"])
+    with pytest.raises(jc.InputError, match="different data"):
+        fit().lr_test(fit(CHEAPEST, "chosen ~ time"))
+    with pytest.raises(jc.InputError, match="because of cost:income"):
+        fit(formula="chosen ~ cost + time + cost:income").willingness_to_pay("cost")
+
+
 def test_summary_figures():
     result = fit()
     assert (result.aic, result.bic) == pytest.approx((16 - 2 * result.llf, 8 * np.log(240) - 2 * result.llf))

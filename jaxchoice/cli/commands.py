@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import pandas as pd
 import platformdirs
 
 from jaxchoice import datasets

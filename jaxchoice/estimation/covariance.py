@@ -11,14 +11,14 @@ from jaxchoice.estimation.search import scaled_eigen
 _FLAT = 1e-5
 
 
-def flat_parameters(curvature: np.ndarray, free: np.ndarray, n_coefficients: int) -> np.ndarray:
+def flat_parameters(curvature: np.ndarray, free: np.ndarray, shape_sizes: np.ndarray) -> np.ndarray:
     """Flags for the `free` parameters of the model's shape that move along a direction without curvature."""
-    is_shape = np.arange(len(free)) >= n_coefficients
+    is_shape = np.arange(len(free)) >= len(free) - len(shape_sizes)
     shape, coefficients, flat = free & is_shape, free & ~is_shape, np.zeros(len(free), bool)
     if shape.any():
-        scale = np.sqrt(np.abs(curvature.diagonal()[shape]))
+        scale, sizes = np.sqrt(np.abs(curvature.diagonal()[shape])), shape_sizes[free[is_shape]]
         # A curvature this small is the rounding of a difference.
-        scale[scale < 1e-4] = 1
+        scale = np.where(scale * sizes < 1e-4, 1 / sizes, scale)
         coupling = curvature[shape][:, coefficients]
         left = (
             curvature[shape][:, shape]
@@ -31,9 +31,18 @@ def flat_parameters(curvature: np.ndarray, free: np.ndarray, n_coefficients: int
 
 def inverse(curvature: np.ndarray, free: np.ndarray) -> np.ndarray:
     """Of the `free` rows and columns, with zeros for the others."""
-    (values, directions), result = scaled_eigen(curvature[free][:, free]), np.zeros_like(curvature)
-    result[np.ix_(free, free)] = directions / values @ directions.T
+    (values, vectors), result = scaled_eigen(curvature[free][:, free]), np.zeros_like(curvature)
+    result[np.ix_(free, free)] = vectors / values @ vectors.T
     return result
+
+
+def directions(cov: np.ndarray) -> np.ndarray:
+    """`[directions, parameters]`: independent changes of one standard deviation. Held parameters stay exactly still."""
+    varies = cov.diagonal() > 0
+    values, vectors = scaled_eigen(cov[varies][:, varies])
+    changes = np.zeros((len(values), len(cov)))
+    changes[:, varies] = (cov.diagonal()[varies, None] * vectors * np.sqrt(np.maximum(values, 0))).T
+    return changes
 
 
 class Units(NamedTuple):

@@ -71,6 +71,24 @@ class Family(ABC):
         """The logit coefficients that these stand for, and their slopes."""
         return coefficients / self.scale, np.full(len(coefficients), 1 / self.scale)
 
+    def log_prior(self, point: np.ndarray, precision: np.ndarray) -> Evaluation:
+        """Gaussian around zero for the `typical` coefficients, without its constant."""
+        typical, slopes = self.typical(point[: len(precision)])
+        pull, rest = precision @ typical, (0, len(point) - len(precision))
+        return Evaluation(
+            -typical @ pull / 2, -np.pad(slopes * pull, rest), np.pad(slopes[:, None] * precision * slopes, rest)
+        )
+
+    def penalized(self, evaluation: Evaluation, point: np.ndarray, precision: np.ndarray) -> Evaluation:
+        if not precision.any():
+            return evaluation
+        value, gradient, curvature = self.log_prior(point, precision)
+        return Evaluation(evaluation.value + value, evaluation.gradient + gradient, evaluation.curvature + curvature)
+
+    def shape_sizes(self, spread: np.ndarray) -> np.ndarray:
+        """For each parameter of the shape, the size at which it would matter."""
+        return np.ones(len(self.shape_bounds.lower))
+
     def reported(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The parameters as users see them, and their Jacobian."""
         return point, np.eye(len(point))

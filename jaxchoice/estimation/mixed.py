@@ -9,7 +9,7 @@ import numpy as np
 from jaxchoice.estimation.cases import Cases, People
 from jaxchoice.estimation.covariates import Covariates
 from jaxchoice.estimation.likelihood import Family
-from jaxchoice.estimation.search import Bounds
+from jaxchoice.estimation.search import Bounds, Evaluation
 from jaxchoice.estimation.simulated import SimulatedLikelihood
 from jaxchoice.models.logit import Logit
 from jaxchoice.models.mixture import Mixture
@@ -65,11 +65,36 @@ class MixedFamily(Family):
         values[random], slopes[random] = (part[:, 0] for part in self.transformed(coefficients[random, None]))
         return values, slopes
 
+    def log_prior(self, point: np.ndarray, precision: np.ndarray) -> Evaluation:
+        """A normal coefficient's spread adds to the variance of the utilities too."""
+        (value, gradient, curvature), (rows, columns), size = (
+            super().log_prior(point, precision),
+            self.places,
+            len(precision),
+        )
+        own, normal = np.array(self.random)[rows], np.array(self.signs)[rows] == 0
+        curvature[size:, size:] = precision[np.ix_(own, own)] * np.outer(normal, normal) * (columns[:, None] == columns)
+        gradient[size:] = -curvature[size:, size:] @ point[size:]
+        return Evaluation(value + gradient[size:] @ point[size:] / 2, gradient, curvature)
+
+    def shape_sizes(self, spread: np.ndarray) -> np.ndarray:
+        return np.where(np.array(self.signs) == 0, spread[list(self.random)], 1)[self.places[0]]
+
     def start(self, logit: np.ndarray, spread: np.ndarray) -> np.ndarray:
         random, signs, means = list(self.random), np.array(self.signs), logit.copy()
         size = np.maximum(signs * logit[random], 0.1 * spread[random])
         means[random] = np.where(signs == 0, logit[random], np.log(size))
-        return np.concatenate([means, np.diag(np.where(signs == 0, 0.5 * spread[random], 0.5))[self.places]])
+        return np.concatenate([means, 0.5 * self.shape_sizes(spread) * np.equal(*self.places)])
+
+    def doubled(self, point: np.ndarray) -> np.ndarray:
+        """The parameters that make every person's utilities twice as large."""
+        lognormal, result = np.array(self.signs) != 0, 2 * point
+        means, shape = (
+            np.array(self.random)[lognormal],
+            len(point) - len(self.places[0]) + np.flatnonzero(lognormal[self.places[0]]),
+        )
+        result[means], result[shape] = point[means] + np.log(2), point[shape]
+        return result
 
     def reported(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A column's sign changes nothing, so the diagonal is shown as positive."""

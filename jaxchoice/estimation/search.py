@@ -5,7 +5,7 @@ outer product and then BFGS, and are judged by a Hessian from differences of the
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -107,7 +107,7 @@ def _differenced(objective: Objective, point: np.ndarray, at: Evaluation, bounds
     gradient = objective(point).gradient
     for k in np.flatnonzero(bounds.lower < bounds.upper):
         # A parameter that hardly matters would otherwise be sent far away.
-        size = _DIFFERENCE / np.sqrt(max(information[k], 1e-4 / (1 + point[k] ** 2)))
+        size = max(_DIFFERENCE / np.sqrt(max(information[k], 1e-4 / (1 + point[k] ** 2))), 1e-9 * abs(point[k]))
         moved = point.copy()
         moved[k] += size if point[k] + size <= bounds.upper[k] else -size
         curvature[k] = (gradient - objective(moved).gradient) / (moved[k] - point[k])
@@ -117,6 +117,24 @@ def _differenced(objective: Objective, point: np.ndarray, at: Evaluation, bounds
 def _regularised(at: Evaluation) -> Evaluation:
     """Few units leave an outer product singular."""
     return at._replace(curvature=at.curvature + 1e-6 * np.diag(at.curvature.diagonal()))
+
+
+def _carried(
+    old: Evaluation, new: Evaluation, move: np.ndarray, staleness: float | None, tolerance: float
+) -> Evaluation:
+    """`new` with the best curvature at hand: a Hessian from close by, far out its own, and in between BFGS."""
+    if staleness is not None and staleness <= 100 * tolerance:
+        return new._replace(curvature=old.curvature)
+    if staleness is None and new.value - old.value > 2:
+        return _regularised(new)
+    return new._replace(curvature=_bfgs(old.curvature, move, old.gradient - new.gradient))
+
+
+def _leave_saddle(
+    objective: Objective, point: np.ndarray, at: Evaluation, upwards: Any, bounds: Bounds, least_gain: float
+) -> tuple[np.ndarray, Evaluation] | None:
+    found = _line_search(objective, point, at, upwards if at.gradient @ upwards >= 0 else -upwards, bounds, 0)
+    return found if found is not None and found[1].value - at.value > least_gain else None
 
 
 def maximize(
@@ -139,39 +157,35 @@ def maximize(
         probe: a cheaper objective that is accurate enough for the differences.
         first: the objective at `start`, with minus its Hessian, if they are known.
     """
-    exact = hessian == "exact"
     point, at = start, objective(start) if first is None else first
-    if not np.isfinite(at.value + at.curvature.sum()):
-        return Optimum(point, at, 0 * point, False)
-    # Whether the curvature has been the Hessian, and what the search has gained since.
-    measured = exact or first is not None
-    at, staleness = (at, 0.0) if measured else (_regularised(at), np.inf)
+    step = np.zeros_like(point)
+    # What the search has gained since its curvature was the Hessian; None if it never was.
+    staleness = 0.0 if hessian == "exact" or first is not None else None
+    at = _regularised(at) if staleness is None else at
     for turn in range(1, most_steps + 1):
-        if hessian == "differences" and turn % (20 + len(point)) == 0:
-            # BFGS learns a curved ridge too slowly.
-            at, staleness, measured = _differenced(probe or objective, point, at, bounds), 0.0, True
+        if not np.isfinite(at.value + at.curvature.sum()):
+            break
         step, upwards = _newton_step(point, at, bounds)
-        gain, fresh = at.gradient @ step / 2, staleness <= 100 * tolerance
-        found = _line_search(objective, point, at, step, bounds, noise) if gain > tolerance else None
+        gain, fresh = at.gradient @ step / 2, staleness is not None and staleness <= 100 * tolerance
         if gain <= tolerance and (fresh or hessian == "never"):
-            if upwards is not None and hessian == "differences":
-                found = _line_search(objective, point, at, upwards * (-1) ** (at.gradient @ upwards < 0), bounds, 0)
-            if found is None or found[1].value - at.value <= tolerance + noise:
+            at_saddle = upwards is not None and hessian == "differences"
+            if (
+                not at_saddle
+                or (higher := _leave_saddle(objective, point, at, upwards, bounds, tolerance + noise)) is None
+            ):
                 return Optimum(point, at, step, True)
-            gain = np.inf  # It was a saddle.
-        if found is None:
-            if staleness == 0 or hessian == "never":
-                break
-            at, staleness, measured = _differenced(probe or objective, point, at, bounds), 0.0, True
+            point, at, staleness = higher[0], _regularised(higher[1]), None
             continue
-        moved, there = found
-        if not exact:
-            staleness += gain
-            if staleness <= 100 * tolerance:
-                there = there._replace(curvature=at.curvature)
-            elif gain == np.inf or (there.value - at.value > 2 and not measured):
-                there = _regularised(there)
-            else:
-                there = there._replace(curvature=_bfgs(at.curvature, moved - point, at.gradient - there.gradient))
-        point, at = moved, there
+        # BFGS learns a curved ridge too slowly, so now and then the Hessian is measured anyway.
+        due = hessian == "differences" and turn % (20 + len(point)) == 0 and staleness != 0
+        found = None if gain <= tolerance or due else _line_search(objective, point, at, step, bounds, noise)
+        if found is None and (staleness == 0 or hessian == "never"):
+            break
+        if found is None:
+            at, staleness = _differenced(probe or objective, point, at, bounds), 0.0
+        elif hessian == "exact":
+            point, at = found
+        else:
+            staleness = None if staleness is None else staleness + gain
+            point, at = found[0], _carried(at, found[1], found[0] - point, staleness, tolerance)
     return Optimum(point, at, step, False)

@@ -35,6 +35,11 @@ def row_place(index: pd.Index) -> Place:
     return lambda row: f"{'line' if index.name == 'line' else 'row'} {quoted(index[row])}"
 
 
+def listed(values: Any) -> list[Any]:
+    """One value, or several, as a list."""
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
 def label_text(value: Any) -> str:
     """Text, so that 2, 2.0 and "2" are one label."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

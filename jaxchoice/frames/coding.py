@@ -56,13 +56,6 @@ class Design(NamedTuple):
         """Each coefficient's position in `terms`."""
         return np.repeat(np.arange(len(self.terms)), [len(term.names) for term in self.terms])
 
-    def named(self, name: str) -> np.ndarray:
-        """Flags for one coefficient, or for all of a term's."""
-        terms = np.array([term.term.label for term in self.terms], object)[self.term_of]
-        if not (flags := (terms == name) | (np.array(self.names, object) == name)).any():
-            raise cells.unknown("term or coefficient", name, [*terms, *self.names])
-        return flags
-
 
 @dataclass(frozen=True, eq=False)
 class Coding:
@@ -94,6 +87,25 @@ class Coding:
     def names(self) -> list[str]:
         """Of the coefficients."""
         return [name for names, _ in self._layouts for name in names]
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """Each coefficient's."""
+        return [term for term, (names, _) in zip(self.formula.terms, self._layouts, strict=True) for _ in names]
+
+    def named(self, names: Any) -> np.ndarray:
+        """Flags for the coefficients that one name or several stand for, each by itself or by its term."""
+        labels = np.array([[term.label for term in self.terms], self.names], object)
+        flags = np.zeros(len(self.names), bool)
+        for name in cells.listed(names):
+            if not isinstance(name, str) or name not in labels:
+                raise cells.unknown("term or coefficient", name, labels.ravel())
+            flags |= (labels == name).any(0)
+        return flags
+
+    def overlaps(self, term: Term, other: Term) -> bool:
+        """Whether the two apply to some alternative in common."""
+        return bool(np.any(_scope(term, self.alternatives) & _scope(other, self.alternatives)))
 
     @cached_property
     def _layouts(self) -> list[tuple[list[str], list[int]]]:

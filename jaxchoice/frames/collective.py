@@ -5,6 +5,7 @@ Everyone shares the coefficients, so each outcome is computed for each draw of t
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -75,7 +76,7 @@ class Population:
             raise InputError("capacities must map alternatives to shares of all people, such as {'bus': 0.2}")
         limits = np.full(len(self.alternatives), np.inf)
         for name, limit in capacities.items():
-            if not (0 <= limit <= 1 or limit == np.inf):
+            if not isinstance(limit, Real) or not (0 <= float(limit) <= 1 or limit == np.inf):
                 raise InputError(f"the capacity of {name!r} is {limit}, but must be a share of all people, from 0 to 1")
             limits[position_of(name, self.alternatives, "offered ")] = limit
         with jax.enable_x64(True):

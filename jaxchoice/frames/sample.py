@@ -63,7 +63,9 @@ class Sample:
 
     @cached_property
     def nobs(self) -> int:
-        return int(self.hosts.sum(len(self.data.cases) if self.data.counts is None else int(self.data.counts.sum())))
+        """Cases with their counts, without those that have no weight."""
+        counts = np.ones(len(self.data.cases)) if self.data.counts is None else self.data.counts
+        return int(self.hosts.sum(counts @ (self.data.mass > 0)))
 
     def spread_over(self, devices: Sequence[Any] | None) -> Self:
         """With several hosts, this is one host's part of the cases."""

@@ -6,18 +6,18 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy.linalg import block_diag
 
 from jaxchoice.dynamic.learning import learn
 from jaxchoice.dynamic.model import DynamicProbit
 from jaxchoice.errors import ConvergenceError, Status
+from jaxchoice.estimation import covariance
 from jaxchoice.estimation.probit import ProbitFamily
 from jaxchoice.frames import cells
 from jaxchoice.frames.sample import Sample
 from jaxchoice.frames.scaling import PRIOR_SD, standardize
 from jaxchoice.frames.static.result import StaticFit
 from jaxchoice.frames.static.specification import Specification
-from jaxchoice.frames.static.statistics import Statistics, chance_log_likelihood
+from jaxchoice.frames.static.statistics import Statistics, chance_log_likelihood, outcome_checksum
 from jaxchoice.observations import Observations
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.sampling import ExactSUN
@@ -65,11 +65,14 @@ def fit_bayesian(
     assert isinstance(family, ProbitFamily)
     shape, to_user = scale * root[family.places], scale * to_user
     estimate = np.concatenate([to_user @ posterior.mean, shape])
-    cov = block_diag(to_user @ posterior.cov @ to_user.T, np.zeros((len(shape), len(shape))))
+    directions = np.pad(covariance.directions(np.asarray(posterior.cov)) @ to_user.T, ((0, 0), (0, len(shape))))
     llf, chance = float(posterior.log_likelihood), chance_log_likelihood(sample)
-    statistics = Statistics(llf, chance, sample.nobs, len(estimate), "posterior", method=posterior.route)
+    statistics = Statistics(
+        llf, chance, outcome_checksum(sample), sample.nobs, len(estimate), "posterior", method=posterior.route
+    )
     notes = ["The error covariance maximises the marginal likelihood, and is then held fixed."] * bool(len(shape))
     notes += ["Variational Bayes gives only a lower bound on that likelihood."] * isinstance(method, VariationalBayes)
+    notes += ["One person's choices count as independent."] * (data.person is not None and data.person.has_duplicates)
     return StaticFit(
-        sample.coding, sample.ranked, sample.data.source, specification, estimate, cov, statistics, notes, None
+        sample.coding, sample.ranked, sample.data.source, specification, estimate, directions, statistics, notes, None
     )

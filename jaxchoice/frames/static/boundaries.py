@@ -9,10 +9,11 @@ from jaxchoice.estimation import covariance
 from jaxchoice.estimation.likelihood import Family
 from jaxchoice.estimation.mixed import MixedFamily
 from jaxchoice.estimation.probit import ProbitFamily
-from jaxchoice.estimation.search import Bounds, Optimum
+from jaxchoice.estimation.search import Bounds, Objective, Optimum
 
 # A pivot counts as zero if moving it there would cost less log likelihood than this.
 _NEGLIGIBLE = 0.005
+_LEAST_DROP = 0.02  # in log likelihood, when all utilities double
 _SINGULAR = 1e-4  # a covariance's smallest eigenvalue over its largest
 
 
@@ -25,36 +26,50 @@ class Edges(NamedTuple):
         return cls(np.zeros(size, bool), [])
 
 
-def examine(family: Family, optimum: Optimum, bounds: Bounds, names: list[str], n_coefficients: int) -> Edges:
-    """Raises if the likelihood has a ridge that no boundary explains."""
+def examine(family: Family, optimum: Optimum, bounds: Bounds, names: list[str], spread: np.ndarray) -> Edges:
+    """Raises if the likelihood has a ridge that no boundary explains. `spread` is the pilot's."""
     point, curvature, free = optimum.point, optimum.evaluation.curvature, bounds.lower < bounds.upper
-    if not optimum.converged:
-        return Edges.none(len(names))
-    held = free & ~bounds.inside(point)
+    n_coefficients, sizes = len(spread), family.shape_sizes(spread)
+    held, idle = free & ~bounds.inside(point), np.zeros(len(names), bool)
     if isinstance(family, MixedFamily):
-        rows, columns = family.places
-        vanished = (rows == columns) & (point**2 * curvature.diagonal() / 2 < _NEGLIGIBLE)[n_coefficients:]
-        held[n_coefficients:] = vanished & free[n_coefficients:]
+        (rows, columns), pivots = family.places, point[n_coefficients:]
+        cost = pivots**2 * curvature.diagonal()[n_coefficients:] / 2
+        vanished = (rows == columns) & (np.abs(pivots) < sizes / 2) & (cost < _NEGLIGIBLE) & free[n_coefficients:]
+        held[n_coefficients:] |= vanished
         # Below a pivot of zero, a column can be rotated into the later ones.
-        idle = np.pad(np.isin(columns, columns[held[n_coefficients:]]), (n_coefficients, 0)) & free & ~held
-    else:
-        idle = np.zeros(len(names), bool)
+        idle = np.pad(np.isin(columns, columns[vanished]), (n_coefficients, 0)) & free & ~held
     notes = [_boundary_note(family, names[k], point[k] >= bounds.upper[k]) for k in np.flatnonzero(held)]
-    idle |= covariance.flat_parameters(curvature, free & ~held & ~idle, n_coefficients)
+    idle |= covariance.flat_parameters(curvature, free & ~held & ~idle, sizes)
     if idle.any():
         listed = ", ".join(np.array(names)[idle])
         if not held.any():
             remedy = "keep the errors independent" if isinstance(family, ProbitFamily) else "simplify the model"
             raise InputError(
                 f"the data cannot identify {listed}: add a covariate that varies between alternatives and cases, fix"
-                f" the parameter, or {remedy}"
+                f" the parameter, or {remedy}. If another start ends elsewhere, this was only a plateau"
             )
-        notes.append(f"On that boundary the data do not identify {listed}. Other standard errors hold these still.")
+        notes.append(
+            f"On that boundary the data do not identify {listed}. Other standard errors hold these still, and"
+            " another start may find a higher maximum."
+        )
     elif isinstance(family, ProbitFamily) and len(family.places[0]) and not held.any():
         spectrum = np.linalg.svd(family.root(point[n_coefficients:]), compute_uv=False) ** 2
         if spectrum[-1] < _SINGULAR * spectrum[0]:
             notes.append("The error covariance is all but singular, so the standard errors are not to be trusted.")
     return Edges(held | idle, notes)
+
+
+def require_finite_scale(family: Family, objective: Objective, optimum: Optimum, bounds: Bounds) -> None:
+    """Random coefficients can take the errors' place. The likelihood then rises for ever as all of them grow."""
+    if not isinstance(family, MixedFamily):
+        return
+    larger = family.doubled(optimum.point)
+    can_grow = ((bounds.lower <= larger) & (larger <= bounds.upper)).all()
+    if can_grow and objective(larger).value > optimum.evaluation.value - _LEAST_DROP:
+        raise InputError(
+            "the data do not bound the size of the coefficients: their variation between people leaves nothing for the"
+            " logit's errors to explain. Make fewer of them random, fix one, or pass penalty=1.0 (--penalty 1)"
+        )
 
 
 def _boundary_note(family: Family, name: str, upper: bool) -> str:

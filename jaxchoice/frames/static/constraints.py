@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxchoice.errors import InputError
 from jaxchoice.estimation.likelihood import Family
-from jaxchoice.estimation.search import Bounds, Evaluation
+from jaxchoice.estimation.mixed import MixedFamily
+from jaxchoice.estimation.search import Bounds
 from jaxchoice.frames import cells
 
 
@@ -35,6 +36,10 @@ def starting_point(
     padding = len(guess) - len(family.shape_bounds.lower), 0
     lower = np.pad(family.shape_bounds.lower, padding, constant_values=-np.inf)
     upper = np.pad(family.shape_bounds.upper, padding, constant_values=np.inf)
+    if isinstance(family, MixedFamily):
+        # A column's sign is free only while none of its entries is fixed.
+        (rows, columns), signed = family.places, np.nan_to_num(fixed[padding[0] :]) != 0
+        lower[padding[0] :][(rows == columns) & np.isin(columns, columns[signed])] = 0
     if (outside := (given < lower.round(4)) | (given > upper.round(4))).any():
         k = outside.argmax()
         raise InputError(f"{names[k]} must be from {lower[k].round(4):g} to {upper[k].round(4):g}, not {given[k]:g}")
@@ -52,16 +57,3 @@ def checked_penalty(penalty: Any) -> float:
     if not isinstance(penalty, Real) or not 0 <= float(penalty) < np.inf:
         raise InputError(f"penalty must be a number from 0 up, not {penalty!r}")
     return float(penalty)
-
-
-def penalized(evaluation: Evaluation, point: np.ndarray, precision: np.ndarray, family: Family) -> Evaluation:
-    """With a Gaussian prior around zero for the logit coefficients that `point` stands for."""
-    if not precision.any():
-        return evaluation
-    typical, slopes = family.typical(point[: len(precision)])
-    pull, rest = precision @ typical, (0, len(point) - len(precision))
-    return Evaluation(
-        evaluation.value - typical @ pull / 2,
-        evaluation.gradient - np.pad(slopes * pull, rest),
-        evaluation.curvature + np.pad(slopes[:, None] * precision * slopes, rest),
-    )

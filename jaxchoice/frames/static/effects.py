@@ -1,8 +1,8 @@
 """What a change in a column does: the tables that elasticities compare, and willingness to pay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from jaxchoice.estimation.mixed import MixedFamily
 from jaxchoice.frames import cells
 from jaxchoice.frames.coding import Coding
 from jaxchoice.frames.data import ChoiceData
+from jaxchoice.frames.formula import Part, Term
+from jaxchoice.frames.static.scenario import StaticScenario
+from jaxchoice.frames.static.specification import Specification
 
 _PEOPLE = 2**16
 _SMOOTHING = 64  # people on each side of a quantile, whose mean has a steady derivative
@@ -40,7 +43,8 @@ def nudges(coding: Coding, data: ChoiceData, column: str, step: float, relative:
     steps = step * (values if relative else np.where(values == 0, scale, np.minimum(np.abs(values), scale)))
     shared = np.empty(len(data.cases))
     shared[data.case_of] = values
-    if (shared[data.case_of] == values).all():
+    lone = any(term.part is not Part.PERSON and _columns(term) == {column} for term in coding.formula.terms)
+    if not lone and (shared[data.case_of] == values).all():
         groups = {"all": np.ones(len(values), bool)}
     else:
         groups = {name: data.alternative_of == j for j, name in enumerate(data.alternatives)}
@@ -52,13 +56,59 @@ def nudges(coding: Coding, data: ChoiceData, column: str, step: float, relative:
         yield Nudge(name, next(tables), next(tables), width)
 
 
-def ratios(
-    family: Family, parameters: np.ndarray, terms: list[int], cost: int, quantiles: Sequence[float]
+def response(
+    lower: StaticScenario, higher: StaticScenario, width: np.ndarray, relative: bool, point: np.ndarray
 ) -> np.ndarray:
-    """`[terms, quantiles]` of minus each term's coefficient over that of the cost, among people."""
-    if not isinstance(family, MixedFamily):
-        return np.repeat(-parameters[terms, None] / parameters[cost], len(quantiles), 1)
-    random = dict(zip(family.random, family.population(parameters, _PEOPLE), strict=True))
-    window = np.round(np.array(quantiles) * _PEOPLE).astype(int)[:, None] + np.arange(-_SMOOTHING, _SMOOTHING)
-    each = (-random.get(k, parameters[k]) / random.get(cost, parameters[cost]) * np.ones(_PEOPLE) for k in terms)
-    return np.array([np.sort(people)[window].mean(1) for people in each])
+    """The slope of each offered alternative's share between a nudge's two tables, or if `relative` of its log."""
+    offered = lower.mass @ lower.available > 0
+    below, above = (scenario.at(point).choices()[:, offered] for scenario in (lower, higher))
+    return lower.mass / width @ (above - below) / (lower.mass @ (above + below) / 2 if relative else lower.mass.sum())
+
+
+def _columns(term: Term) -> set[str]:
+    return {name for factor in term.factors for name in factor.columns}
+
+
+class Ratios(NamedTuple):
+    """Minus some coefficients over that of the cost."""
+
+    cost: int
+    terms: np.ndarray
+    quantiles: np.ndarray
+    index: pd.Index
+
+    @classmethod
+    def checked(cls, coding: Coding, model: Specification, cost: Any, terms: Any, quantiles: Any) -> Self:
+        if not isinstance(cost, str) or cost not in coding.names:
+            raise cells.unknown("coefficient", cost, coding.names)
+        position = coding.names.index(cost)
+        own = coding.terms[position]
+        for term in coding.formula.terms:
+            if term != own and _columns(own) and _columns(own) <= _columns(term) and coding.overlaps(own, term):
+                raise InputError(
+                    f"{cost} is not all that money does, because of {term.label}, so a ratio to it is no willingness to"
+                    " pay: combine the coefficients in params for the people in question"
+                )
+        wanted = np.flatnonzero(np.array(coding.names) != cost if terms is None else coding.named(terms))
+        shares = cells.listed(quantiles)
+        if (
+            not len(wanted)
+            or not shares
+            or not all(isinstance(share, float) and 0.01 <= share <= 0.99 for share in shares)
+        ):
+            raise InputError("willingness to pay needs a term beside the cost, and quantiles from 0.01 to 0.99")
+        index = pd.Index([coding.names[k] for k in wanted], name="parameter")
+        if not model.random.keys() & {cost, *index}:
+            return cls(position, wanted, np.array([0.5]), index)
+        return cls(
+            position, wanted, np.array(shares), pd.MultiIndex.from_product([index, pd.Index(shares, name="quantile")])
+        )
+
+    def at(self, family: Family, parameters: np.ndarray) -> np.ndarray:
+        """`[terms, quantiles]`, among people."""
+        if not isinstance(family, MixedFamily):
+            return -parameters[self.terms, None] / parameters[self.cost]
+        random = dict(zip(family.random, family.population(parameters, _PEOPLE), strict=True))
+        window = np.round(self.quantiles * _PEOPLE).astype(int)[:, None] + np.arange(-_SMOOTHING, _SMOOTHING)
+        money = random.get(self.cost, np.full(_PEOPLE, parameters[self.cost]))
+        return np.array([np.sort(-random.get(k, parameters[k]) / money)[window].mean(1) for k in self.terms])

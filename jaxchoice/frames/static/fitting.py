@@ -16,12 +16,14 @@ from jaxchoice.estimation.search import Evaluation, Objective, Optimum
 from jaxchoice.estimation.simulated import SimulatedLikelihood
 from jaxchoice.frames.sample import Sample
 from jaxchoice.frames.static import boundaries
-from jaxchoice.frames.static.constraints import by_position, checked_penalty, penalized, starting_point
+from jaxchoice.frames.static.constraints import by_position, checked_penalty, starting_point
 from jaxchoice.frames.static.pilot import Pilot, fit_pilot
 from jaxchoice.frames.static.problem import Grouping, cases_of, centre, grouping_of
 from jaxchoice.frames.static.result import StaticFit, individual_table
 from jaxchoice.frames.static.specification import Specification
-from jaxchoice.frames.static.statistics import Statistics, chance_log_likelihood
+from jaxchoice.frames.static.statistics import Statistics, chance_log_likelihood, outcome_checksum
+
+_ADVICE = "simplify the model, check any fixed values, or give a penalty or another start"
 
 
 def fit_static(
@@ -40,33 +42,41 @@ def fit_static(
     family, names = specification.build(sample.coding)
     fixed, start, p = by_position("fixed", fixed, names), by_position("start", start, names), len(sample.design.names)
     cases, grouping = cases_of(sample, family), grouping_of(sample, family)
-    kept = ~np.isnan(fixed[:p]) | np.isin(sample.design.names, list(specification.random))
     to_user = np.eye(len(names))
-    to_user[:p, :p] = centre(cases.covariates, sample, kept)
+    to_user[:p, :p] = centre(cases.covariates, sample, fixed[:p], specification.random)
 
     with jax.enable_x64(True):
         pilot = fit_pilot(sample, cases, family.typical(fixed[:p])[0], penalty)
+        _require_converged(pilot.optimum, names)
+        wrapped = _wrapper(family, pilot, progress)
         if model == "logit" and not has_ties(pilot.likelihood.cases):
             # This likelihood has one maximum, which no start changes.
             likelihood: Likelihood = pilot.likelihood
             optimum, edges = pilot.optimum, boundaries.Edges.none(len(names))
+            if progress is not None:
+                progress(1, optimum.evaluation.value)
         else:
             _require_right_signs(family, pilot, names, fixed)
             guess = to_user @ family.start(pilot.optimum.point, pilot.spread)
             point, bounds = starting_point(family, guess, start, fixed, names)
+            # The solution would round a fixed value off its bound.
+            point = np.linalg.solve(to_user, point).clip(*bounds)
             likelihood = family.likelihood(cases, grouping.people)
-            optimum = likelihood.maximized(np.linalg.solve(to_user, point), bounds, _wrapper(family, pilot, progress))
-            edges = boundaries.examine(family, optimum, bounds, names, p)
-        if not optimum.converged:
-            raise _unconverged(optimum, names)
+            optimum = likelihood.maximized(point, bounds, wrapped)
+            boundaries.require_finite_scale(family, wrapped(likelihood.evaluate), optimum, bounds)
+            _require_converged(optimum, names)
+            edges = boundaries.examine(family, optimum, bounds, names, pilot.spread)
 
         free = np.isnan(fixed) & ~edges.held
         cov, cov_type = covariance.inverse(optimum.evaluation.curvature, free), _cov_type(sample, robust)
+        if (unbounded := free & ~(cov.diagonal() > 0)).any():
+            raise ConvergenceError(f"the search ended where {names[unbounded.argmax()]} has no maximum: {_ADVICE}")
         if cov_type != "Hessian":
             cov = covariance.sandwich(cov, likelihood.scores(optimum.point), grouping.units, sample.hosts)
         statistics = Statistics(
             llf=likelihood.evaluate(optimum.point).value if penalty else optimum.evaluation.value,
-            llnull=float(sample.hosts.sum(chance_log_likelihood(sample))),
+            llnull=chance_log_likelihood(sample),
+            outcomes=outcome_checksum(sample),
             nobs=sample.nobs,
             df_model=int(np.isnan(fixed).sum()),
             cov_type=cov_type,
@@ -74,13 +84,22 @@ def fit_static(
             simulation_error=likelihood.simulation_error(optimum.point),
             draws=likelihood.draws,
         )
-        individuals = _individuals(likelihood, optimum.point, grouping, list(specification.random))
+        individuals = _individuals(likelihood, optimum.point, to_user, grouping, names, specification)
 
     estimate, jacobian = family.reported(to_user @ optimum.point)
-    cov = jacobian @ to_user @ cov @ (jacobian @ to_user).T * np.outer(free, free)
+    # A root keeps the digits that the covariance would lose where a column lies far from its origin.
+    directions = covariance.directions(cov) @ (jacobian @ to_user).T * free
     notes = [*edges.notes, *_cautions(sample, grouping, likelihood, statistics)]
     return StaticFit(
-        sample.coding, sample.ranked, sample.data.source, specification, estimate, cov, statistics, notes, individuals
+        sample.coding,
+        sample.ranked,
+        sample.data.source,
+        specification,
+        estimate,
+        directions,
+        statistics,
+        notes,
+        individuals,
     )
 
 
@@ -97,7 +116,7 @@ def _wrapper(
                 evaluations, best = evaluations + 1, max(best, evaluation.value)
                 if progress is not None:
                     progress(evaluations, best)
-                return penalized(evaluation, point, pilot.precision, family)
+                return family.penalized(evaluation, point, pilot.precision)
 
         return evaluate
 
@@ -115,15 +134,13 @@ def _require_right_signs(family: Family, pilot: Pilot, names: list[str], fixed: 
             raise InputError(f"the coefficient of {names[k]} is clearly {side} on average: make it {other!r}")
 
 
-def _unconverged(optimum: Optimum, names: list[str]) -> ConvergenceError:
+def _require_converged(optimum: Optimum, names: list[str]) -> None:
     if not np.isfinite(optimum.evaluation.value):
-        return ConvergenceError("the likelihood is not finite at the start: check the values in start and fixed")
-    unsettled = np.abs(optimum.step * optimum.evaluation.gradient)
-    culprits = ", ".join(names[k] for k in np.argsort(-unsettled)[:3])
-    return ConvergenceError(
-        f"the fit did not converge: the gradient is not yet zero, above all for {culprits}. The data may not identify"
-        " the model: simplify it, fix a parameter, or give a penalty or a start"
-    )
+        raise ConvergenceError("the likelihood is not finite at the start: check the values in start and fixed")
+    if not optimum.converged:
+        unsettled = np.abs(optimum.step * optimum.evaluation.gradient)
+        culprits = ", ".join(names[k] for k in np.argsort(-unsettled)[:3])
+        raise ConvergenceError(f"the fit did not converge, above all in {culprits}: {_ADVICE}")
 
 
 def _cov_type(sample: Sample, robust: bool) -> str:
@@ -135,12 +152,18 @@ def _cov_type(sample: Sample, robust: bool) -> str:
 
 
 def _individuals(
-    likelihood: Likelihood, point: np.ndarray, grouping: Grouping, names: list[str]
+    likelihood: Likelihood,
+    point: np.ndarray,
+    to_user: np.ndarray,
+    grouping: Grouping,
+    names: list[str],
+    model: Specification,
 ) -> pd.DataFrame | None:
     if not isinstance(likelihood, SimulatedLikelihood):
         return None
-    people = likelihood.individuals(point)
-    return individual_table(grouping.labels, names, np.column_stack([people.mean.ravel(), people.sd.ravel()]))
+    people, random = likelihood.individuals(point), list(model.random)
+    means = people.mean + (to_user @ point - point)[list(map(names.index, random))]
+    return individual_table(grouping.labels, random, np.column_stack([means.ravel(), people.sd.ravel()]))
 
 
 def _cautions(sample: Sample, grouping: Grouping, likelihood: Likelihood, statistics: Statistics) -> list[str]:

@@ -6,16 +6,16 @@ import numpy as np
 
 from jaxchoice.errors import InputError
 from jaxchoice.estimation.cases import Cases
+from jaxchoice.estimation.covariance import inverse
 from jaxchoice.estimation.independent import IndependentCases
 from jaxchoice.estimation.likelihood import TOLERANCE
 from jaxchoice.estimation.logit import LogitFamily, untied_logit
-from jaxchoice.estimation.search import Bounds, Evaluation, Optimum, maximize
+from jaxchoice.estimation.search import Bounds, Evaluation, Objective, Optimum, maximize
 from jaxchoice.estimation.separation import separating
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.formula import Part
 from jaxchoice.frames.identification import require_distinct, require_variation
 from jaxchoice.frames.sample import Sample
-from jaxchoice.frames.static.constraints import penalized
 
 _REMEDY = "pass penalty=1.0 (--penalty 1), a weak prior that keeps it finite"
 
@@ -36,17 +36,36 @@ def fit_pilot(sample: Sample, cases: Cases, fixed: np.ndarray, penalty: float) -
     precision = penalty * information * np.outer(free, free)
 
     def objective(point: np.ndarray) -> Evaluation:
-        return penalized(likelihood.evaluate(point), point, precision, LogitFamily())
+        return LogitFamily().penalized(likelihood.evaluate(point), point, precision)
 
-    point = np.nan_to_num(fixed)
-    bounds = Bounds(np.where(free, -np.inf, fixed), np.where(free, np.inf, fixed))
+    point = _approach(objective, fixed, at_zero.curvature, sample.nobs) if np.nan_to_num(fixed).any() else zero
     first = None if point.any() or penalty else at_zero
-    optimum = maximize(objective, point, bounds, TOLERANCE, hessian="exact", first=first)
+    optimum = maximize(objective, point, _holding(fixed), TOLERANCE, hessian="exact", first=first)
     if not penalty and (runaway := separating(likelihood.cases, optimum, at_zero.curvature, free)).any():
         raise _separation(sample, runaway)
     # The last step costs nothing, and doubles the digits.
     optimum = optimum._replace(point=optimum.point + optimum.converged * optimum.step)
     return Pilot(likelihood, optimum, precision, 1 / np.sqrt(np.maximum(information.diagonal(), 1e-200)))
+
+
+def _holding(fixed: np.ndarray) -> Bounds:
+    return Bounds(np.nan_to_num(fixed, nan=-np.inf), np.nan_to_num(fixed, nan=np.inf))
+
+
+def _approach(objective: Objective, fixed: np.ndarray, at_zero: np.ndarray, nobs: int) -> np.ndarray:
+    """A start near the maximum. Large fixed values grow by stages, since saturated probabilities have no curvature."""
+
+    def damped(point: np.ndarray) -> Evaluation:
+        evaluation = objective(point)
+        return evaluation._replace(curvature=evaluation.curvature + 1e-8 * at_zero)
+
+    free, point = np.isnan(fixed), np.nan_to_num(fixed)
+    point[free] = -(inverse(at_zero, free) @ at_zero @ point)[free]
+    stages = int(np.log2(max(point @ at_zero @ point / nobs, 1)) / 2)
+    point = point / 2**stages
+    for stage in range(stages, 0, -1):
+        point = 2 * maximize(damped, point, _holding(fixed / 2**stage), 0.01, hessian="exact").point
+    return maximize(damped, point, _holding(fixed), 0.01, hessian="exact").point
 
 
 def _require_identified(sample: Sample, cases: Cases, information: np.ndarray, free: np.ndarray) -> None:

@@ -47,23 +47,27 @@ def cases_of(sample: Sample, family: Family) -> Cases:
     return Cases(covariates_of(sample.design), tiers, sample.mass, sample.hosts)
 
 
-def centre(covariates: Covariates, sample: Sample, kept: np.ndarray) -> np.ndarray:
+def centre(covariates: Covariates, sample: Sample, fixed: np.ndarray, random: dict[str, str]) -> np.ndarray:
     """Take each alternative's mean out of the person and alternative-specific covariates, in place.
 
     A column far from its origin would otherwise be all but collinear with the constants. Returns the matrix that
-    turns the new coefficients into the user's. The coefficients flagged as `kept` must mean the same in both.
+    turns the new coefficients into the user's. Only free constants take up the difference, and only for covariates
+    whose coefficient is the same for everyone.
     """
     (values, index), design, base = covariates, sample.design, sample.coding.base
-    to_user, constants = np.eye(len(kept)), index[0, index[0] >= 0]
-    if sample.coding.formula.has_constants and not kept[constants].any():
-        available = design.available.T
-        for column, slots in zip(values[1:], index[1:], strict=True):
-            used = slots[slots >= 0]
-            if design.terms[design.term_of[used[0]]].term.part is Part.GENERIC:
-                continue
-            means = sample.hosts.sum(column.sum(1)) / sample.hosts.sum(available.sum(1)) * ~kept[slots]
+    kinds = np.array([random.get(name, "") for name in design.names])
+    to_user, constants = np.eye(len(fixed)), index[0, index[0] >= 0]
+    if not sample.coding.formula.has_constants:
+        return to_user
+    available, movable = design.available.T, np.isnan(fixed[constants]) & np.isin(kinds[constants], ("", "normal"))
+    movable = np.insert(movable, base, movable.all())
+    for column, slots in zip(values[1:], index[1:], strict=True):
+        if sample.coding.terms[slots.max()].part is not Part.GENERIC:
+            means = (
+                sample.hosts.sum(column.sum(1)) / sample.hosts.sum(available.sum(1)) * (movable & (kinds[slots] == ""))
+            )
             column -= means[:, None] * available
-            shifts = means[:, None] * (slots[:, None] == np.arange(len(kept)))
+            shifts = means[:, None] * (slots[:, None] == np.arange(len(fixed)))
             to_user[constants] -= np.delete(shifts - shifts[base], base, 0)
     return to_user
 

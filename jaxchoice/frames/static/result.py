@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,9 @@ from jaxchoice.frames.static import effects
 from jaxchoice.frames.static.constraints import by_position
 from jaxchoice.frames.static.intervals import critical_value, delta_table
 from jaxchoice.frames.static.problem import covariates_of
-from jaxchoice.frames.static.scenario import PosteriorScenario, StaticScenario, uncertain_directions
+from jaxchoice.frames.static.scenario import PosteriorScenario, StaticScenario
 from jaxchoice.frames.static.specification import Specification
-from jaxchoice.frames.static.statistics import ChiSquaredTest, Statistics, chi_squared_test, likelihood_ratio_test
+from jaxchoice.frames.static.statistics import ChiSquaredTest, Statistics, likelihood_ratio_test, wald_test
 from jaxchoice.frames.static.summary import summarize
 from jaxchoice.frames.text import Summary
 
@@ -41,7 +41,7 @@ class StaticFit(Fit):
     source: dict[str, Any]
     specification: Specification
     estimate: np.ndarray
-    cov: np.ndarray  # zero for a parameter that is fixed or on a boundary
+    directions: np.ndarray  # rows of independent errors in the estimate; zero where it is fixed or on a boundary
     statistics: Statistics
     notes: list[str]
     individuals: pd.DataFrame | None
@@ -66,7 +66,7 @@ class StaticFit(Fit):
     @property
     def bse(self) -> pd.Series:
         """Their standard errors; NaN for one that is fixed or on a boundary."""
-        variance = self.cov.diagonal()
+        variance = np.sum(self.directions**2, 0)
         return pd.Series(np.sqrt(np.where(variance > 0, variance, np.nan)), self._names, name="bse")
 
     @property
@@ -81,12 +81,14 @@ class StaticFit(Fit):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """parameter × ["lower", "upper"]."""
+        if not isinstance(alpha, float) or not 0 < alpha < 1:
+            raise InputError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}")
         reach = critical_value(1 - alpha) * self.bse
         return pd.DataFrame({"lower": self.params - reach, "upper": self.params + reach})
 
     def cov_params(self) -> pd.DataFrame:
         """The estimates' covariance."""
-        return pd.DataFrame(self.cov, self._names, self._names)
+        return pd.DataFrame(self.directions.T @ self.directions, self._names, self._names)
 
     @property
     def llf(self) -> float:
@@ -125,8 +127,8 @@ class StaticFit(Fit):
 
     @property
     def prsquared(self) -> float:
-        """McFadden's ρ², against `llnull`."""
-        return 1 - self.llf / self.llnull
+        """McFadden's ρ², against `llnull`; NaN for a Bayesian fit."""
+        return np.nan if self.statistics.method else 1 - self.llf / self.llnull
 
     @property
     def individual_params(self) -> pd.DataFrame:
@@ -160,15 +162,10 @@ class StaticFit(Fit):
 
     def wald_test(self, values: Mapping[str, float] | Iterable[str]) -> ChiSquaredTest:
         """Whether parameters have these values, or for a list of names, whether all of them are zero."""
-        named = (
-            values if hasattr(values, "items") else dict.fromkeys([values] if isinstance(values, str) else values, 0)
-        )
+        named = values if hasattr(values, "items") else dict.fromkeys(cells.listed(values), 0)
         gaps = self.estimate - by_position("wald_test", named, list(self._names))
-        tested = ~np.isnan(gaps)
-        if not tested.any() or self.bse[tested].isna().any():
-            raise InputError("wald_test needs parameters that have standard errors")
-        distance = gaps[tested] @ np.linalg.solve(self.cov[tested][:, tested], gaps[tested])
-        return chi_squared_test(distance, int(tested.sum()))
+        errors = self.directions[:, ~np.isnan(gaps)]
+        return wald_test(gaps[~np.isnan(gaps)], errors.T @ errors)
 
     def predict(self, data: ChoiceData, *, level: float | None = None) -> pd.DataFrame:
         """case × alternative: choice probabilities. With a `level` such as 0.95, (case, alternative) with intervals."""
@@ -211,7 +208,7 @@ class StaticFit(Fit):
     def elasticities(self, data: ChoiceData, column: str, *, level: float = 0.95) -> pd.DataFrame:
         """(changed, alternative), with intervals: the percent change in a share if `column` rises by one percent.
 
-        It rises for one alternative at a time, or for "all" if it never differs between those of a case.
+        It rises for one alternative at a time, or for "all" if it describes the person.
         """
         return self._responses(data, column, level, relative=True)
 
@@ -231,25 +228,8 @@ class StaticFit(Fit):
 
         If a coefficient in the ratios is random, the index is (parameter, quantile), since the mean may not exist.
         """
-        names = self.coding.names
-        wanted = (
-            [name for name in names if name != cost]
-            if terms is None
-            else [terms]
-            if isinstance(terms, str)
-            else list(terms)
-        )
-        if unknown := [name for name in (cost, *wanted) if name not in names]:
-            raise cells.unknown("coefficient", unknown[0], names)
-        if not wanted or not len(quantiles) or not all(0.01 <= quantile <= 0.99 for quantile in quantiles):
-            raise InputError("willingness to pay needs a term beside the cost, and quantiles from 0.01 to 0.99")
-        index = pd.Index(wanted, name="parameter")
-        if self.specification.random.keys() & {cost, *wanted}:
-            index = pd.MultiIndex.from_product([index, pd.Index(quantiles, name="quantile")])
-        else:
-            quantiles = [0.5]
-        places = [names.index(name) for name in wanted], names.index(cost)
-        return self._table(lambda point: effects.ratios(self.family, point, *places, quantiles), index, level)
+        ratios = effects.Ratios.checked(self.coding, self.specification, cost, terms, quantiles)
+        return self._table(partial(ratios.at, self.family), ratios.index, level)
 
     @cached_property
     def family(self) -> Family:
@@ -274,27 +254,20 @@ class StaticFit(Fit):
     def _table(
         self, function: Callable[[np.ndarray], Any], index: pd.Index, level: float, probabilities: bool = False
     ) -> pd.DataFrame:
-        directions = uncertain_directions(self.cov)
         return delta_table(
-            function, self.estimate, directions, index, level, step=self._step, probabilities=probabilities
+            function, self.estimate, self.directions, index, level, step=self._step, probabilities=probabilities
         )
 
     def _responses(self, data: ChoiceData, column: str, level: float, relative: bool) -> pd.DataFrame:
-        scenario = self._scenario(data, pooled=True)
-        nudges = list(effects.nudges(self.coding, data, column, self._step / 4, relative))
-        pairs = [[self._scenario(table, pooled=True) for table in (nudge.lower, nudge.higher)] for nudge in nudges]
-        offered = scenario.mass @ scenario.available > 0
-
-        def responses(point: np.ndarray) -> np.ndarray:
-            slopes = [
-                scenario.mass / nudge.width @ (higher.at(point).choices() - lower.at(point).choices())
-                for nudge, (lower, higher) in zip(nudges, pairs, strict=True)
-            ]
-            totals = (scenario.mass @ scenario.at(point).choices())[offered] if relative else scenario.mass.sum()
-            return np.array(slopes)[:, offered] / totals
-
-        changed = pd.Index([nudge.changed for nudge in nudges], name="changed")
-        return self._table(responses, pd.MultiIndex.from_product([changed, scenario.alternatives[offered]]), level)
+        require_data(data)
+        tables = {}
+        for nudge in effects.nudges(self.coding, data, column, self._step / 4, relative):
+            lower, higher = (self._scenario(table, pooled=True) for table in (nudge.lower, nudge.higher))
+            offered = self.coding.alternatives[lower.mass @ lower.available > 0]
+            tables[nudge.changed] = self._table(
+                partial(effects.response, lower, higher, nudge.width, relative), offered, level
+            )
+        return pd.concat(tables, names=["changed"])
 
     def _scenario(self, data: ChoiceData | None, pooled: bool = False) -> StaticScenario:
         alternatives = self.coding.alternatives
@@ -306,7 +279,7 @@ class StaticFit(Fit):
         design = self.coding.design(data)
         cases = data.cases, alternatives, design.available, data.mass, covariates_of(design)
         kind = PosteriorScenario if self.statistics.method else StaticScenario
-        return kind(*cases, self.family, self.estimate, self.cov, pooled)
+        return kind(*cases, self.family, self.estimate, self.directions, pooled)
 
 
 def individual_table(people: pd.Index, random: list[str], moments: np.ndarray) -> pd.DataFrame:

@@ -12,7 +12,6 @@ import pandas as pd
 from jaxchoice.estimation.covariates import Covariates
 from jaxchoice.estimation.likelihood import Family
 from jaxchoice.estimation.mixed import MEMBERS, MixedFamily
-from jaxchoice.estimation.search import scaled_eigen
 from jaxchoice.frames.predictions import SAMPLED_COST, Scenario
 from jaxchoice.frames.sample import Sample
 from jaxchoice.frames.static.problem import cases_of, grouping_of
@@ -20,15 +19,6 @@ from jaxchoice.models.base import ChoiceModel
 from jaxchoice.numerics.arrays import bucket
 
 _POPULATION = 2**14
-
-
-def uncertain_directions(cov: np.ndarray) -> np.ndarray:
-    """`[directions, parameters]`: independent changes of one standard deviation. Held parameters stay exactly still."""
-    varies = cov.diagonal() > 0
-    values, directions = scaled_eigen(cov[varies][:, varies])
-    changes = np.zeros((len(values), len(cov)))
-    changes[:, varies] = (cov.diagonal()[varies, None] * directions * np.sqrt(np.maximum(values, 0))).T
-    return changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +32,7 @@ class StaticScenario(Scenario):
     covariates: Covariates
     family: Family
     estimate: np.ndarray
-    cov: np.ndarray
+    directions: np.ndarray  # as the fit's
     pooled: bool
 
     def at(self, estimate: np.ndarray) -> Self:
@@ -69,13 +59,15 @@ class StaticScenario(Scenario):
         return super()._distinct
 
     def _model(self, rows: np.ndarray) -> ChoiceModel:
-        family = self._thinned(16 * _POPULATION) if self.pooled else self.family
-        return family.choice_model(self.covariates.select(rows, self.used), self.estimate, self.used)
+        return self._predictor.choice_model(self.covariates.select(rows, self.used), self.estimate, self.used)
 
     def _drawn(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> ChoiceModel:
-        directions = uncertain_directions(self.cov)
-        parameters = self.estimate + rng.normal(size=(draws, len(directions))) @ directions
+        parameters = self.estimate + rng.normal(size=(draws, len(self.directions))) @ self.directions
         return self._thinned(_POPULATION).choice_model(self.covariates.select(rows, self.used), parameters, self.used)
+
+    @cached_property
+    def _predictor(self) -> Family:
+        return self._thinned(16 * _POPULATION) if self.pooled else self.family
 
     def _thinned(self, population: int) -> Family:
         """Where cases are pooled, each of them needs fewer members of a mixture."""
@@ -87,8 +79,7 @@ class StaticScenario(Scenario):
 
     @property
     def _entries(self) -> int:
-        family = self._thinned(16 * _POPULATION) if self.pooled else self.family
-        return self.covariates.index.size + getattr(family, "members", 1) * max(len(self.used), 8)
+        return self.covariates.index.size + getattr(self._predictor, "members", 1) * max(len(self.used), 8)
 
     @property
     def _cost(self) -> int:
@@ -107,6 +98,5 @@ class PosteriorScenario(StaticScenario):
 
     def _model(self, rows: np.ndarray) -> ChoiceModel:
         model: Any = super()._model(rows)
-        uncertain = np.flatnonzero(self.cov.diagonal())
-        design = self.covariates.select(rows, self.used).dense(uncertain).T
-        return replace(model, cov=model.cov + design @ self.cov[np.ix_(uncertain, uncertain)] @ design.mT)
+        loadings = self.covariates.select(rows, self.used).utilities(self.directions).T
+        return replace(model, cov=model.cov + loadings @ loadings.mT)

@@ -21,6 +21,7 @@ _SPECIFICATION: dict[str, tuple[str, Any]] = {
 _STATISTICS: dict[str, tuple[str, Any]] = {
     "log_likelihood": ("llf", float),
     "chance_log_likelihood": ("llnull", float),
+    "outcome_checksum": ("outcomes", float),
     "n_cases": ("nobs", int),
     "n_free": ("df_model", int),
     "standard_errors": ("cov_type", str),
@@ -35,7 +36,7 @@ def encode(fit: StaticFit) -> Contents:
     fields = {"parameters": fit.params.index.tolist(), "notes": fit.notes, "people": None}
     for owner, names in ((fit.specification, _SPECIFICATION), (fit.statistics, _STATISTICS)):
         fields |= {name: getattr(owner, attribute) for name, (attribute, _) in names.items()}
-    arrays = {"estimate": fit.estimate, "cov": fit.cov}
+    arrays = {"estimate": fit.estimate, "cov_root": fit.directions}
     if fit.individuals is not None:
         fields["people"] = encode_labels(fit.individuals.index.get_level_values(0)[:: len(fit.specification.random)])
         arrays["individuals"] = fit.individuals.to_numpy()
@@ -54,6 +55,9 @@ def decode(saved: Contents, coding: Coding, ranked: bool, source: dict[str, Any]
     if saved.fields["people"] is not None:
         people, random = decode_labels(saved.fields["people"]), list(specification.random)
         individuals = individual_table(people, random, saved.array("individuals", len(people) * len(random), 2))
-    estimate, cov = saved.array("estimate", len(names)), saved.array("cov", len(names), len(names))
+    estimate, root = (
+        saved.array("estimate", len(names)),
+        saved.array("cov_root", len(saved.arrays["cov_root"]), len(names)),
+    )
     notes = saved.value("notes", list)
-    return StaticFit(coding, ranked, source, specification, estimate, cov, Statistics(**figures), notes, individuals)
+    return StaticFit(coding, ranked, source, specification, estimate, root, Statistics(**figures), notes, individuals)

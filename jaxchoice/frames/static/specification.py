@@ -120,7 +120,7 @@ def _checked_random(random: Any, sample: Sample) -> dict[str, str]:
     for name, kind in random.items():
         if not isinstance(kind, str) or kind not in _SIGNS:
             raise cells.unknown("distribution", kind, _SIGNS)
-        kinds |= dict.fromkeys(np.flatnonzero(sample.design.named(name)).tolist(), kind)
+        kinds |= dict.fromkeys(np.flatnonzero(sample.coding.named([name])).tolist(), kind)
     if len(kinds) > MOST_RANDOM:
         raise InputError(f"{len(kinds)} coefficients would be random; the limit is {MOST_RANDOM}")
     return {sample.design.names[position]: kinds[position] for position in sorted(kinds)}

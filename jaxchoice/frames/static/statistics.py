@@ -6,12 +6,14 @@ import numpy as np
 from scipy.special import chdtrc, gammaln
 
 from jaxchoice.errors import InputError
+from jaxchoice.estimation.search import scaled_eigen
 from jaxchoice.frames.sample import Sample
 
 
 class Statistics(NamedTuple):
     llf: float
     llnull: float
+    outcomes: float  # a checksum
     nobs: int
     df_model: int
     cov_type: str
@@ -36,11 +38,19 @@ def chance_log_likelihood(sample: Sample) -> float:
     tiers = np.ascontiguousarray(sample.tiers.T)
     offered = (tiers >= 0).sum(0)
     if not sample.ranked:
-        return -float(sample.mass @ np.log(offered))
+        return -float(sample.hosts.sum(sample.mass @ np.log(offered)))
     # A tier of k allows k! orders: each member multiplies them by its position in the tier.
     ordered, position = np.sort(tiers, 0), np.arange(len(tiers))[:, None]
     start = np.maximum.accumulate(position * (ordered != np.roll(ordered, 1, 0)), 0)
-    return float(sample.mass @ (np.sum(np.log1p(position - start) * (ordered >= 0), 0) - gammaln(offered + 1)))
+    each = np.sum(np.log1p(position - start) * (ordered >= 0), 0) - gammaln(offered + 1)
+    return float(sample.hosts.sum(sample.mass @ each))
+
+
+def outcome_checksum(sample: Sample) -> float:
+    """From how often each alternative beat some other. It does not depend on the order of the cases."""
+    tiers = np.ascontiguousarray(sample.tiers.T)
+    wins = ((tiers >= 0) & (tiers < tiers.max(0))) @ sample.mass
+    return float(sample.hosts.sum(np.sqrt(2 + np.arange(len(wins))) @ wins))
 
 
 def likelihood_ratio_test(first: Statistics, second: Statistics) -> ChiSquaredTest:
@@ -49,7 +59,9 @@ def likelihood_ratio_test(first: Statistics, second: Statistics) -> ChiSquaredTe
         raise InputError(
             "a likelihood ratio needs plain maximum likelihood, without weights, clusters or a prior: use wald_test"
         )
-    if first.nobs != second.nobs or not np.isclose(first.llnull, second.llnull, rtol=1e-9):
+    if first.nobs != second.nobs or not np.allclose(
+        [first.llnull, first.outcomes], [second.llnull, second.outcomes], rtol=1e-9
+    ):
         raise InputError("the two fits are to different data")
     if small.df_model == large.df_model:
         raise InputError("neither fit has fewer parameters, so neither is a special case of the other: compare aic")
@@ -58,3 +70,15 @@ def likelihood_ratio_test(first: Statistics, second: Statistics) -> ChiSquaredTe
             "the fit with fewer parameters has the higher likelihood, so it is no special case of the other"
         )
     return chi_squared_test(max(2 * (large.llf - small.llf), 0), large.df_model - small.df_model)
+
+
+def wald_test(gaps: np.ndarray, cov: np.ndarray) -> ChiSquaredTest:
+    """Whether estimates with these `gaps` from their hypothesis, and this covariance, agree with it."""
+    if not len(gaps) or not cov.diagonal().all():
+        raise InputError("wald_test needs parameters that have standard errors")
+    variances, directions = scaled_eigen(cov)
+    if variances[0] < 1e-12:
+        raise InputError(
+            f"the covariance of these {len(gaps)} parameters is singular, as with too few clusters: test fewer"
+        )
+    return chi_squared_test(np.sum((gaps @ directions) ** 2 / variances), len(gaps))
