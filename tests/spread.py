@@ -7,6 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 from jaxlib import _jax
+from likelihoods import RANKED, Market
 from samples import series
 
 import jaxchoice as jc
@@ -38,7 +39,18 @@ def results(devices=None, host=0, n_hosts=1):
         "drift cov": learned.model.drift_cov,
         "trace": learned.trace,
         "ranks": jc.rank_probabilities(population, devices=devices),
+        **static_results(devices, host, n_hosts),
     }
+
+
+def static_results(devices, host, n_hosts):
+    """Each host takes some of the people. Only the first has a tie, and its cases weigh more."""
+    market = Market(3).observe(levels=(0, 1, 2))
+    market.tiers[:9] = np.minimum(market.tiers[:9], 1 - (market.tiers[:9] < 2))
+    frame = market.frame().assign(weight=lambda rows: 1 + (rows.person < 110))
+    data = jc.ChoiceData.from_long(frame[(frame.person >= 120) * (n_hosts - 1) == host], weights="weight")
+    fit = jc.fit(RANKED, data, ranked=True, cluster="person", devices=devices)
+    return {"params": fit.params.to_numpy(), "bse": fit.bse.to_numpy(), "criteria": np.array([fit.bic, fit.llnull])}
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import spread
+from likelihoods import FORMULA, Market
 from samples import series
 
 import jaxchoice as jc
@@ -108,6 +109,15 @@ def test_a_sum_over_shards_and_its_gradient(devices):
 
     got = jax.jit(jax.value_and_grad(total))(np.ones(2), shard(rows, mesh))
     assert_same(got, (np.sum(rows.sum(1) ** 2), 2 * rows.T @ rows.sum(1)))
+
+
+def test_a_mixed_logit(devices):
+    market = Market(2, people=40, each=30)
+    data = market.observe(levels=(0, 1), time=market.rng.normal(size=(40, 1))[market.person]).data(person="person")
+    fits = (
+        jc.fit(FORMULA, data, "mixed", random={"time": "normal"}, draws=128, devices=on) for on in (devices[:2], None)
+    )
+    assert_same(*(fit.params.to_numpy() for fit in fits))
 
 
 def test_bad_requests(devices):

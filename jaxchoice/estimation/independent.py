@@ -69,9 +69,9 @@ class IndependentCases(Likelihood):
 def _summed(point: Array, index: Array, block: Any, kernel: BlockKernel, mesh: Mesh | None) -> tuple[Array, Array]:
     """A block's value, gradient and curvature as one vector, and its cases' scores."""
 
-    def on_device(block: Any) -> tuple[Array, Array]:
-        (columns, observed), mass = jax.tree.map(lambda leaf: leaf[0], block)
+    def on_device(shared: tuple[Array, Array], block: Any) -> tuple[Array, Array]:
+        (point, index), ((columns, observed), mass) = shared, jax.tree.map(lambda leaf: leaf[0], block)
         values, scores, curvature = kernel(point, Covariates(columns, index), observed, mass)
         return jnp.concatenate([dot(values, mass)[None], dot(scores, mass), curvature.ravel()]), scores[None]
 
-    return sum_over_shards(on_device, mesh, block)
+    return sum_over_shards(on_device, mesh, (point, index), block)

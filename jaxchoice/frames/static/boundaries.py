@@ -59,13 +59,19 @@ def examine(family: Family, optimum: Optimum, bounds: Bounds, names: list[str], 
     return Edges(held | idle, notes)
 
 
-def require_finite_scale(family: Family, objective: Objective, optimum: Optimum, bounds: Bounds) -> None:
+def require_finite_scale(
+    family: Family, objective: Objective, optimum: Optimum, bounds: Bounds, spread: np.ndarray
+) -> None:
     """Random coefficients can take the errors' place. The likelihood then rises for ever as all of them grow."""
     if not isinstance(family, MixedFamily):
         return
     larger = family.doubled(optimum.point)
     can_grow = ((bounds.lower <= larger) & (larger <= bounds.upper)).all()
-    if can_grow and objective(larger).value > optimum.evaluation.value - _LEAST_DROP:
+    # Doubling utilities that are next to nothing changes little too.
+    sizes = np.concatenate(
+        [family.typical(larger[: len(spread)])[0] / spread, larger[len(spread) :] / family.shape_sizes(spread)]
+    )
+    if can_grow and np.abs(sizes).max() > 2 and objective(larger).value > optimum.evaluation.value - _LEAST_DROP:
         raise InputError(
             "the data do not bound the size of the coefficients: their variation between people leaves nothing for the"
             " logit's errors to explain. Make fewer of them random, fix one, or pass penalty=1.0 (--penalty 1)"

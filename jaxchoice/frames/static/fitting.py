@@ -63,7 +63,7 @@ def fit_static(
             point = np.linalg.solve(to_user, point).clip(*bounds)
             likelihood = family.likelihood(cases, grouping.people)
             optimum = likelihood.maximized(point, bounds, wrapped)
-            boundaries.require_finite_scale(family, wrapped(likelihood.evaluate), optimum, bounds)
+            boundaries.require_finite_scale(family, wrapped(likelihood.evaluate), optimum, bounds, pilot.spread)
             _require_converged(optimum, names)
             edges = boundaries.examine(family, optimum, bounds, names, pilot.spread)
 
