@@ -192,13 +192,16 @@ def test_twenty_alternatives_recover_the_coefficients():
     assert (np.abs(result.mean[-1] - truth) < 3 * result.sd[-1]).all()
 
 
-def test_float32_stays_close():
-    model, covariates, tiers, period = series(4, p=5, sizes=(40,) * 30)
-    double = jc.filter(model, observed(covariates, tiers, period))
+@pytest.mark.parametrize("stands_still", [False, True])
+def test_float32_stays_close_over_thousands_of_periods(stands_still):
+    """A state that stands still forgets nothing, rounding errors included."""
+    model, covariates, tiers, period = series(4, p=5, sizes=(8,) * 3000)
+    model = replace(model, transition=np.eye(5), drift_cov=np.zeros((5, 5))) if stands_still else model
+    double = jax.device_get(jc.filter(model, observed(covariates, tiers, period)))
     with jax.enable_x64(False):
         single = jc.filter(model, observed(covariates, tiers, period))
     chex.assert_type([single.mean, single.cov, single.log_likelihood], np.float32)
-    np.testing.assert_allclose((single.mean - double.mean) / double.sd, 0, atol=0.01)
+    np.testing.assert_allclose(np.array([single.mean - double.mean, single.sd - double.sd]) / double.sd, 0, atol=0.01)
 
 
 @pytest.mark.parametrize(

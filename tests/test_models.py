@@ -8,6 +8,7 @@ from samples import covariance
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 RNG = np.random.default_rng(0)
 UTILITIES, SCALES, NESTS = RNG.normal(size=4), np.array([0.4, 0.8]), [[0, 2], [3, 1]]
 ALLOCATION = np.array([[1, 0], [0.3, 0.7], [0.5, 0.5], [0, 1]])

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -33,6 +35,19 @@ def test_memory_follows_the_total_and_not_the_longest_period():
     data = jc.Observations.from_choices(np.zeros((len(period), 3, 1)), 0 * period, period=period).inequalities
     assert data.share.sum() == len(period)
     assert data.share.size < 3 * len(period)
+
+
+def test_large_data_are_laid_out_in_chunks_without_large_temporaries():
+    rng = np.random.default_rng(0)
+    covariates, chosen, period = rng.normal(size=(200_000, 2, 20)), *rng.integers(0, [[2], [50]], (2, 200_000))
+    tracemalloc.start()
+    data = jc.Observations.from_choices(covariates, chosen, period=period).inequalities
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.6 * data.design.nbytes
+    gaps = (covariates[:, 1] - covariates[:, 0]) * (2 * chosen - 1)[:, None]
+    blocks = np.asarray(data.design)[np.asarray(data.period) == 49]
+    np.testing.assert_allclose(blocks.sum((0, 2, 3)), gaps[period == 49].sum(0))
 
 
 @pytest.mark.parametrize(

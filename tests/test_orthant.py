@@ -15,6 +15,7 @@ from scipy.special import log_ndtr, logsumexp
 import jaxchoice as jc
 from jaxchoice.numerics import normal, orthant
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 POINTS = np.array([-1e4, -300, -37.6, -25.01, -24.99, -13.2, -6.01, -5.99, -1, 0, 2, 9])
 
 
@@ -43,7 +44,17 @@ def test_truncated_quantile_inverts_the_tail(upper):
     np.testing.assert_allclose(log_ndtr(-quantile) - log_ndtr(x), np.log(upper), rtol=1e-6)
 
 
+def test_the_normal_distribution_function_everywhere():
+    x = np.linspace(-37, 9, 4601)
+    with mpmath.workdps(30):
+        want = np.array([mpmath.ncdf(value) for value in x], float)
+    # Squaring x rounds the exponent.
+    np.testing.assert_array_less(np.abs(normal.cdf(x) / want - 1), 1e-15 * (2 + x * x / 4))
+    np.testing.assert_array_equal(normal.cdf(np.array([-np.inf, np.nan, np.inf])), [0, np.nan, 1])
+
+
 def test_normal_derivative_rules():
+    assert_gradient_matches(lambda x: normal.cdf(x).sum() + jnp.sin(jnp.stack(normal.hazard(x))).sum(), POINTS[1:])
     assert_gradient_matches(lambda x: normal.log_cdf(x).sum(), POINTS[1:])
     assert_gradient_matches(lambda x: normal.truncated_quantile(x, jnp.asarray(0.2)).sum(), POINTS[1:])
 

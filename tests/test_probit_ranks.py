@@ -8,6 +8,8 @@ from samples import covariance
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def probit_and_ranks(n, available=None):
     rng = np.random.default_rng(n)

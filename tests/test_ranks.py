@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 SEEDS = st.integers(0, 10**6)
 
 

@@ -9,6 +9,7 @@ from samples import covariance
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 UTILITIES = np.array([1, 0.5, 0, -0.5, -1])
 
 

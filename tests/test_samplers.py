@@ -11,6 +11,7 @@ from scipy.stats import genpareto
 import jaxchoice as jc
 from jaxchoice.numerics.weights import pareto_shape
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY, PERIODS = jax.random.key(0), [3, 0, 0, 2, 2, 3]
 
 

@@ -9,6 +9,7 @@ from scipy.stats import kstest, multivariate_normal, norm, skewnorm, truncnorm
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY, RNG = jax.random.key(0), np.random.default_rng(1)
 MEAN, COV = np.array([0.3, -0.2]), np.array([[2.0, 0.5], [0.5, 1.0]])
 COVARIATES, CHOSEN, COUNTS = RNG.normal(size=(5, 2, 2)), np.array([1, 0, 1, 1, 0]), np.array([1, 2, 1, 1, 3])

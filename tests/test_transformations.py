@@ -80,6 +80,18 @@ def test_vmap_over_simulated_data_sets():
     np.testing.assert_allclose(jax.vmap(run)(keys), [run(key) for key in keys], atol=1e-10)
 
 
+def test_vmap_over_stacked_series_of_different_layouts():
+    model, covariates, tiers, _ = series(2)
+    each = [
+        jc.Observations.from_rankings(covariates, tiers, period=period, n_periods=3)
+        for period in ([0, 0, 0, 0, 2, 2, 2], [1, 2, 1, 0, 1, 1, 1])
+    ]
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+    for infer in (jc.filter, jc.smooth):
+        together = jax.vmap(infer, (None, 0))(model, stacked)
+        np.testing.assert_allclose(together.mean, [infer(model, one).mean for one in each], atol=1e-10)
+
+
 def test_traced_periods_are_refused():
     _, covariates, tiers, period = series(3)
     with pytest.raises(ValueError, match="cannot be traced"):

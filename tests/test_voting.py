@@ -11,6 +11,7 @@ from scipy.stats import norm
 
 import jaxchoice as jc
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY = jax.random.key(0)
 POINTS = {
     "plurality": [1, 0, 0, 0],

@@ -155,7 +155,7 @@ def _layout(
     n_blocks = max(n_blocks, _FEW) if size <= _FEW else n_blocks
     slots = [np.append(hand, -1)[cut_into_blocks(period[hand], n_periods, size, n_blocks)[0]] for hand in hands]
     starts = np.pad(np.cumsum(blocks.sum(0)), (1, 0)).astype(np.int32)
-    return np.concatenate(slots), starts, min(bucket(int(blocks.max()), steps=1), n_blocks)
+    return np.concatenate(slots, dtype=np.int32), starts, min(bucket(int(blocks.max()), steps=1), n_blocks)
 
 
 def build_inequalities(
@@ -204,17 +204,23 @@ def build_inequalities(
         design = xp.where(active, values[slot, better], 0) - xp.where(active, values[slot, worse], 0)
         contrast = ((better[..., None] == np.arange(n)).astype(np.int8) - (worse[..., None] == np.arange(n))) * active
         copies, each = read(counts) * present, 1 if weight is None else read(weight)
-        parts = design.mT, contrast.mT, levels, copies * each, xp.minimum(each, 1) * (copies > 0)
+        parts = [(design.mT, dtype), (contrast.mT, np.int8), (levels, np.int8), (copies * each, dtype)]
+        if repeated or weight is not None:  # otherwise the shares are the multiplicities, and are stored once
+            parts.append((xp.minimum(each, 1) * (copies > 0), dtype))
         return [
-            xp.moveaxis(part.reshape(-1, slots.shape[1], *part.shape[1:]), 1, -1).astype(kind)
-            for part, kind in zip(parts, (dtype, np.int8, np.int8, dtype, dtype), strict=True)
+            xp.moveaxis(part.reshape(-1, slots.shape[1], *part.shape[1:]), 1, -1).astype(kind) for part, kind in parts
         ]
 
     chunk = None if xp is jnp else _NUMBERS_IN_CHUNK // (slots.shape[1] * n * p) + 1
-    block_period = np.append(period, _NO_PERIOD)[slots[:, 0]].astype(np.int32)
-    rows = Rows._make([*in_chunks(rows_of, len(slots), chunk), block_period])
+    block_period = np.append(period, np.int32(_NO_PERIOD))[slots[:, 0]].astype(np.int32)
+    design, contrast, levels, *amounts = shard(list(in_chunks(rows_of, len(slots), chunk)), mesh)
     return Inequalities(
-        **shard(rows, mesh)._asdict(),
+        design=design,
+        contrast=contrast,
+        levels=levels,
+        multiplicity=amounts[0],
+        share=amounts[-1],
+        period=shard(block_period, mesh),
         starts=starts,  # type: ignore[arg-type]
         valid=valid,
         longest=longest,

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import as_array, float_dtype, is_traced
+from jaxchoice.numerics.batching import in_chunks
 from jaxchoice.numerics.sharding import from_hosts, mesh_of
 from jaxchoice.observations.inequalities import Inequalities, build_inequalities
 
@@ -27,6 +28,8 @@ class Faults:
 
     def integers(self, name: str, value: Any, shape: tuple[int, ...]) -> Any:
         array = _shaped(name, value, shape)
+        if array.dtype == np.int32:
+            return array
         if array.dtype != bool:
             broken = ~((array // 1 == array) & (abs(array) < 2.0**31))
             self.refuse(broken.any(tuple(range(1, array.ndim))), f"has a value in {name} that is not a whole number")
@@ -69,7 +72,7 @@ class Observations:
         n_cases, n = values.shape[:2]
         picks = faults.integers("chosen", chosen, (n_cases,))
         faults.refuse((picks < 0) | (picks >= n), f"has a chosen alternative outside 0 to {n - 1}")
-        tiers = (picks[:, None] != np.arange(n)).astype(np.int32)
+        tiers = (picks[:, None] != np.arange(n)).astype(np.int8)
         if available is not None:
             offered = faults.integers("available", available, (n_cases, n)) != 0
             faults.refuse((~offered & (tiers == 0)).any(1), "chose an alternative that is not available")
@@ -125,20 +128,30 @@ def assemble(
     n_cases, mesh = len(covariates), mesh_of(devices)
     if mesh is not None and is_traced(covariates, tiers, counts, weights):
         raise InputError("observations are spread over devices outside jit, vmap and grad")
-    if not is_traced(covariates, tiers) and (faulty := ~np.isfinite(covariates) & (tiers >= 0)[..., None]).any():
-        case, alternative, column = np.argwhere(faulty)[0]
-        raise InputError(f"case {case} has a covariate that is not finite: alternative {alternative}, column {column}")
+    if not is_traced(covariates, tiers):
+        _require_finite(covariates, tiers)
     period, n_periods = checked_periods(period, n_periods, n_cases)
     n_periods = int(from_hosts(n_periods, mesh).max())
     if np.ptp(from_hosts([*covariates.shape[1:], float_dtype(covariates).itemsize, weights is None], mesh), 0).any():
         raise InputError("all hosts must have the same alternatives, coefficients and dtype, and all or none weights")
-    counts = np.ones(n_cases, np.int32) if counts is None else faults.integers("counts", counts, (n_cases,))
+    counts = np.broadcast_to(np.int32(1), n_cases) if counts is None else faults.integers("counts", counts, (n_cases,))
     faults.refuse(counts < 0, "has a negative count")
     if weights is not None:
         weights = _shaped("weights", weights, (n_cases,))
         faults.refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
     inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie, faults.none, mesh)
     return Observations(covariates, tiers, period, counts, weights, inequalities)
+
+
+def _require_finite(covariates: np.ndarray, tiers: np.ndarray) -> None:
+    def faults(cases: slice) -> np.ndarray:
+        return ~np.isfinite(covariates[cases]) & (tiers[cases] >= 0)[..., None]
+
+    (faulty,) = in_chunks(lambda cases: [faults(cases).any((1, 2))], len(tiers), 4096)
+    if faulty.any():
+        case = int(faulty.argmax())
+        _, alternative, column = np.argwhere(faults(slice(case, case + 1)))[0]
+        raise InputError(f"case {case} has a covariate that is not finite: alternative {alternative}, column {column}")
 
 
 def checked_periods(period: Any, n_periods: int | None, n_cases: int) -> tuple[Any, int]:

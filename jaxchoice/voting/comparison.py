@@ -1,6 +1,7 @@
 """Voting rules side by side, in a large electorate."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -8,13 +9,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxchoice.models.base import ChoiceModel, require_model
-from jaxchoice.ranks.distribution import worst_choice_probabilities
+from jaxchoice.models.base import ChoiceModel, choices
+from jaxchoice.ranks.distribution import estimate
+from jaxchoice.ranks.paths import Options
+from jaxchoice.ranks.rationalizability import screened, spoiled
 from jaxchoice.voting.majorities import copeland_record, is_level
-from jaxchoice.voting.positional import Rule, expected_points, named, share_not_offered
-from jaxchoice.voting.runoffs import instant_runoff, two_round
+from jaxchoice.voting.positional import Rule, named, replicated_points
+from jaxchoice.voting.runoffs import runoff_winners
 
-RUNOFFS = {"two-round": two_round, "instant-runoff": instant_runoff}
+RUNOFFS = ("two-round", "instant-runoff")
 MAJORITY_RULES = ("condorcet", "copeland", *RUNOFFS)
 DEFAULT_RULES = ("plurality", "borda", "antiplurality", *MAJORITY_RULES)
 
@@ -63,22 +66,19 @@ def compare_rules(
         rules: those of `expected_points`, and "condorcet", "copeland", "two-round" and "instant-runoff".
         options: `rank_probabilities`'s.
     """
-    require_model(model)
-    offered = model.checked(available)
+    offered, factor = screened(model, available)
+    first_round = cache(lambda: choices(model, offered))
+    record = cache(lambda: copeland_record(model, offered, factor))
 
     def outcome(rule: Rule) -> Outcome:
         name = named(rule)
         if name in RUNOFFS:
-            return Outcome(model.choice_probabilities(offered), RUNOFFS[name](model, offered))
+            return Outcome(first_round(), runoff_winners(model, offered, factor, two_rounds=name == "two-round"))
         if name in ("condorcet", "copeland"):
-            scores, unbeaten = copeland_record(model, offered)
+            scores, unbeaten = record()
             return Outcome(scores, unbeaten + 0 * scores if name == "condorcet" else leaders(scores, offered))
-        if name == "antiplurality":
-            # The favourites' scores all round to 1, but the points that they lose keep their relative accuracy.
-            worst, error = worst_choice_probabilities(model, offered, return_error=True, **options)
-            lost = worst + share_not_offered(model, offered)
-            return Outcome(1 - lost, leaders(-lost, offered, error))
-        scores, error = expected_points(model, rule, offered, return_error=True, **options)
-        return Outcome(scores, leaders(scores, offered, error))
+        constant, replicates = replicated_points(model, rule, offered, Options(**options))
+        margins, error = spoiled(estimate(replicates, -2, with_error=True), factor)
+        return Outcome(constant + margins, leaders(margins, offered, error))
 
     return {name: outcome(rule) for name, rule in named_rules(rules).items()}

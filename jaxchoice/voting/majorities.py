@@ -47,16 +47,17 @@ def _record(shares: Array, available: Array) -> tuple[Array, Array]:
     return scores, available & (scores == contests.sum(-1))
 
 
-def copeland_record(model: ChoiceModel, available: ArrayLike | None) -> tuple[Array, Any]:
-    return _record(pairwise_majorities(model, available), model.checked(available))
+def copeland_record(model: ChoiceModel, offered: Any, factor: Array | None) -> tuple[Array, Any]:
+    """For a model that has been `screened`."""
+    return _record(spoiled(head_to_head(model, offered), factor), offered)
 
 
 def copeland_scores(model: ChoiceModel, available: ArrayLike | None = None) -> Array:
     """`[..., n]`: one point for each head-to-head won, and a half for each tied."""
-    return copeland_record(model, available)[0]
+    return copeland_record(model, *screened(model, available))[0]
 
 
 def condorcet_winner(model: ChoiceModel, available: ArrayLike | None = None) -> Array:
     """`[...]`: the candidate who beats every other, or -1 if there is none."""
-    unbeaten = copeland_record(model, available)[1]
+    unbeaten = copeland_record(model, *screened(model, available))[1]
     return jnp.where(unbeaten.any(-1), unbeaten.argmax(-1), -1)

@@ -60,8 +60,21 @@ def mean_points(ranks: Any, points: Any) -> Any:
 
 
 @jax.jit
-def share_not_offered(model: ChoiceModel, available: Array) -> Array:
+def _share_not_offered(model: ChoiceModel, available: Array) -> Array:
     return model.average(lambda members, offered: (~offered).astype(members.dtype), available, model.n_alternatives)
+
+
+def replicated_points(model: ChoiceModel, rule: Rule, offered: Any, options: Options) -> tuple[int, Array]:
+    """A checked model's mean points, as a constant plus `[..., replicates, alternative]`."""
+    if named(rule) == "borda":
+        # One point for being ranked, and one for each rival beaten: pairs suffice.
+        return 0, head_to_head(model, offered, walkovers=False).sum(-1)[..., None, :]
+    if named(rule) == "antiplurality":
+        # The favourites' scores all round to 1, but the points that they lose keep their relative accuracy.
+        worst = replicated_worst(model, offered, planned(model, offered, None, options))
+        return 1, -(worst + _share_not_offered(model, offered)[..., None, :])
+    points = rule_points(rule, model.n_alternatives, offered.sum(-1))
+    return 0, mean_points(replicated_ranks(model, offered, planned(model, offered, len(points), options)), points)
 
 
 def expected_points(
@@ -74,17 +87,8 @@ def expected_points(
             of points for the first ranks.
     """
     offered, factor = screened(model, available)
-    if named(rule) == "borda":
-        # One point for being ranked, and one for each rival beaten: pairs suffice.
-        replicates = head_to_head(model, offered, walkovers=False).sum(-1)[..., None, :]
-    elif named(rule) == "antiplurality":
-        worst = replicated_worst(model, offered, planned(model, offered, None, Options(**options)))
-        replicates = 1 - share_not_offered(model, offered)[..., None, :] - worst
-    else:
-        points = rule_points(rule, model.n_alternatives, offered.sum(-1))
-        path = planned(model, offered, len(points), Options(**options))
-        replicates = mean_points(replicated_ranks(model, offered, path), points)
-    return spoiled(estimate(replicates, -2, return_error), factor)
+    constant, replicates = replicated_points(model, rule, offered, Options(**options))
+    return spoiled(estimate(constant + replicates, -2, return_error), factor)
 
 
 def expected_borda(

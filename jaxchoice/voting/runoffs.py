@@ -50,8 +50,8 @@ def _runoff(model: ChoiceModel, available: Array, two_rounds: bool, width: int) 
     return jnp.sum(chances[..., None] * fields, -2) * jnp.where(complete, 1, jnp.nan)[..., None]
 
 
-def _winners(model: ChoiceModel, available: ArrayLike | None, two_rounds: bool) -> Array:
-    offered, factor = screened(model, available)
+def runoff_winners(model: ChoiceModel, offered: Array, factor: Array | None, two_rounds: bool) -> Array:
+    """For a model that has been `screened`."""
     model = jax.lax.stop_gradient(model) if is_traced(model) else model
     for width in _BRANCHES[1:2] if is_traced(model, offered) else _BRANCHES:
         wins = _runoff(model, offered, two_rounds, width)
@@ -62,9 +62,9 @@ def _winners(model: ChoiceModel, available: ArrayLike | None, two_rounds: bool) 
 
 def two_round(model: ChoiceModel, available: ArrayLike | None = None) -> Array:
     """`[..., n]`: 1 for the winner when the first two by plurality meet head to head. Exact ties are drawn by lot."""
-    return _winners(model, available, two_rounds=True)
+    return runoff_winners(model, *screened(model, available), two_rounds=True)
 
 
 def instant_runoff(model: ChoiceModel, available: ArrayLike | None = None) -> Array:
     """`[..., n]`: 1 for the winner when the last by plurality leaves, round by round. Exact ties are drawn by lot."""
-    return _winners(model, available, two_rounds=False)
+    return runoff_winners(model, *screened(model, available), two_rounds=False)
