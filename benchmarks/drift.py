@@ -74,7 +74,7 @@ def run(design, sd, cluster, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["coverage", "households"])
-    parser.add_argument("--repeats", type=int, help="by default 500 for coverage, and 200 for households")
+    parser.add_argument("--repeats", type=int, help="by default 500 for coverage, and 100 for households")
     options = parser.parse_args()
     independent, *dependent = DESIGNS
     if options.study == "coverage":
@@ -83,7 +83,7 @@ def main():
         return
     for design in dependent:
         for sd, cluster in ((0, None), (0, "household"), (0.5, "household"), (1.5, "household")):
-            run(design, sd, cluster, options.repeats or 200)
+            run(design, sd, cluster, options.repeats or 100)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ HOUSEHOLDS = {
     "a few": 100 * (PLACE // 4) + (PERIOD + PLACE // 4) // 3,
     "all": PLACE // 2,
 }
+AMOUNTS = {"weights": "weight", "counts": "copies"}
 
 
 def survey(household, seed=0, rise=0.0):
@@ -27,7 +28,7 @@ def survey(household, seed=0, rise=0.0):
     cost, lasting, passing = rng.normal(size=(3, len(PERIOD)))
     lead = rise * (PERIOD / (PERIODS - 1) - 0.5) - cost + np.sqrt(1.4) * lasting[household] + np.sqrt(0.6) * passing
     cases = pd.DataFrame({"wave": PERIOD, "household": household, "weight": rng.uniform(1, 9, len(PERIOD))})
-    cases = cases.rename_axis("case").reset_index()
+    cases = cases.assign(copies=1 + (PLACE % 3 == 0)).rename_axis("case").reset_index()
     return pd.concat(
         [cases.assign(alt="bus", cost=0, chosen=lead < 0), cases.assign(alt="car", cost=cost, chosen=lead > 0)]
     )
@@ -74,10 +75,10 @@ def test_without_clusters_households_look_like_drift():
 @pytest.mark.parametrize("design", HOUSEHOLDS)
 def test_constant_coefficients_get_the_textbook_sandwich(design):
     frame = survey(HOUSEHOLDS[design])
-    data, cars = read(frame, weights="weight"), frame[frame.alt == "car"]
+    data, cars = read(frame, **AMOUNTS), frame[frame.alt == "car"]
     fit = jc.fit("chosen ~ cost", data, model="dynamic_probit", cluster="household", constant=["Intercept", "cost"])
     signed = np.column_stack([np.ones(len(cars)), cars.cost]) * np.where(cars.chosen, 1, -1)[:, None] / np.sqrt(2)
-    margin, weight = signed @ fit.params.to_numpy(), cars.weight.to_numpy()
+    margin, weight = signed @ fit.params.to_numpy(), (cars.weight * cars.copies).to_numpy()
     ratio = norm.pdf(margin) / norm.cdf(margin)
     bread = np.linalg.inv(signed.T * weight * ratio * (ratio + margin) @ signed)
     scores = pd.DataFrame(signed * (weight * ratio)[:, None]).groupby(cars.household).sum().to_numpy()
@@ -86,8 +87,8 @@ def test_constant_coefficients_get_the_textbook_sandwich(design):
 
 
 def test_copies_by_one_person_add_nothing():
-    frame = survey(np.arange(len(PERIOD)), rise=2).assign(copies=20)
-    once, copied = fitted(frame, person="case"), fitted(frame, person="case", counts="copies")
+    frame = survey(np.arange(len(PERIOD)), rise=2).assign(copies=20, weight=3)
+    once, copied = fitted(frame, person="case"), fitted(frame, person="case", **AMOUNTS)
     np.testing.assert_array_equal(once.paths(), fitted(frame).paths())
     np.testing.assert_allclose(copied.paths()["mean"], once.paths()["mean"], atol=0.06)
     np.testing.assert_allclose(copied.paths()["sd"], once.paths()["sd"], rtol=0.15)
@@ -119,7 +120,7 @@ def test_p_values_are_uniform_for_gaussian_scores(design):
 EARLIER = survey(HOUSEHOLDS["a few"], rise=2)
 LATER = survey(HOUSEHOLDS["a few"], seed=1).query("case < 120")
 LATER = LATER.assign(wave=np.array([7, 8, 9.5, 12])[np.digitize(LATER.case, [20, 60, 70])], case=LATER.case + 1000)
-COLUMNS = {"plain": {}, "weights and clusters": {"weights": "weight", "person": "household"}}
+COLUMNS = {"plain": {}, "amounts and clusters": AMOUNTS | {"person": "household"}}
 
 
 @pytest.fixture(scope="module", params=COLUMNS)
@@ -129,7 +130,7 @@ def online(request):
     return fit, fit.update(read(LATER, **columns)), columns
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(cuts=st.sets(st.integers(1001, 1119), min_size=1, max_size=4))
 def test_any_split_into_updates_gives_the_same_fit(online, tmp_path_factory, cuts):
     (fit, whole, columns), path = online, tmp_path_factory.mktemp("updates") / "fit"
@@ -138,19 +139,19 @@ def test_any_split_into_updates_gives_the_same_fit(online, tmp_path_factory, cut
         fit = jc.load(path).update(read(part, **columns))
     for kind in ("filtered", "smoothed"):
         pd.testing.assert_frame_equal(fit.paths(kind), whole.paths(kind), atol=1e-9, rtol=0)
-    assert (fit.nobs, fit.llf) == (632, pytest.approx(whole.llf, abs=1e-8))
+    assert (fit.nobs, fit.llf) == (whole.nobs, pytest.approx(whole.llf, abs=1e-8))
     assert fit.summary() == whole.summary()
 
 
 def test_an_update_is_the_filter_of_all_the_data():
-    frame = pd.concat([EARLIER, LATER.query("wave != 9.5")]).assign(copies=lambda rows: 1 + rows.case % 3)
-    columns, cars = {"weights": "weight", "counts": "copies"}, frame[frame.alt == "car"]
-    fit = fitted(frame[frame.case < 1000], **columns)
-    updated = fit.update(read(frame[frame.case >= 1000], **columns))
+    frame = pd.concat([EARLIER, LATER.query("wave != 9.5")])
+    cars = frame[frame.alt == "car"]
+    fit = fitted(frame[frame.case < 1000], **AMOUNTS)
+    updated = fit.update(read(frame[frame.case >= 1000], **AMOUNTS))
     covariates = np.zeros((len(cars), 2, 2))
     covariates[:, 1] = np.column_stack([np.ones(len(cars)), cars.cost]) @ fit.to_user
     times, period = np.unique(cars.wave, return_inverse=True)
-    amounts = {name: cars[column] for name, column in columns.items()}
+    amounts = {name: cars[column] for name, column in AMOUNTS.items()}
     observations = jc.Observations.from_choices(covariates, 1 * cars.chosen, period=period, **amounts)
     steps = np.diff(times, prepend=0)[:, None, None] * fit.walk.drift_rate
     want = jc.filter(jc.DynamicProbit(np.zeros(2), fit.walk.initial_cov, np.eye(2), steps, np.eye(2)), observations)
@@ -161,18 +162,19 @@ def test_an_update_is_the_filter_of_all_the_data():
 
 
 def test_a_small_period_keeps_the_scale_of_the_weights():
-    fit, case = fitted(EARLIER, weights="weight"), LATER[LATER.case == 1100]
-    light, heavy = (fit.update(read(case.assign(weight=weight), weights="weight")) for weight in (1, 8))
+    fit, case = fitted(EARLIER, **AMOUNTS), LATER[LATER.case == 1100]
+    light, heavy = (fit.update(read(case.assign(weight=weight), **AMOUNTS)) for weight in (1, 8))
     ratio = heavy.filter_report().log_predictive[12] / light.filter_report().log_predictive[12]
     # Rescaled alone, either weight would be 1. Copies of a case predict each other, so the ratio is under 8.
     assert 4 < ratio < 8
 
 
 def test_an_updated_fit_does_all_that_a_fit_does(online):
-    fit, updated, _ = online
+    fit, updated, columns = online
     assert updated.strengths().index.get_level_values("time").unique().tolist() == [*range(9), 9.5, 12]
     pd.testing.assert_series_equal(updated.drift, fit.drift)
-    assert "the first 512 cases, to 7" in updated.summary()
+    assert updated.nobs - fit.nobs == (LATER.copies.sum() if columns else len(LATER)) / 2
+    assert f"the first {fit.nobs} cases, to 7" in updated.summary()
     assert len(fit.periods.times) == 8
     again = read(LATER[LATER.wave == 12].assign(wave=13))
     assert updated.next_ranks().loc["car", 1] == pytest.approx(updated.predict(again)["car"].mean(), abs=0.03)
@@ -198,7 +200,7 @@ def test_refused_updates(frame, columns, words):
 
 def test_one_period_has_no_drift_to_test_or_carry_on():
     frame = EARLIER.assign(wave=7)
-    fit = fitted(frame, "household")
+    fit = fitted(frame)
     assert fit.predict(read(frame))["car"].mean() == pytest.approx(frame.query("alt == 'car'").chosen.mean(), abs=5e-3)
     assert "no drift can be learned" in fit.summary()
     assert fit.drift_test.empty

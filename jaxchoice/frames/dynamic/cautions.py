@@ -55,5 +55,5 @@ def cautions(
             " with person or cluster."
         )
     if n_clusters is not None and n_clusters < _FEW_CLUSTERS:
-        notes.append(f"With only {n_clusters} clusters, their dependence and so the bands are measured roughly.")
+        notes.append(f"With only {n_clusters} clusters, the bands are rough and the test can miss real drift.")
     return [note for note in notes if note]

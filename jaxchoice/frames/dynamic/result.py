@@ -18,7 +18,6 @@ from jaxchoice.frames.dynamic.periods import Periods
 from jaxchoice.frames.dynamic.rows import Rows
 from jaxchoice.frames.dynamic.summary import summarize
 from jaxchoice.frames.dynamic.updating import updated
-from jaxchoice.frames.files.opening import FilePath
 from jaxchoice.frames.predictions import ProbitScenario, Scenario
 from jaxchoice.frames.results import Fit
 from jaxchoice.frames.text import Summary
@@ -117,12 +116,6 @@ class DynamicFit(Fit):
     def update(self, later_data: ChoiceData) -> "DynamicFit":
         """A new fit, with cases of the last period or of later ones added. Nothing is learned again."""
         return updated(self, later_data)
-
-    def save(self, path: FilePath) -> None:
-        """Write one file, which `jaxchoice.load` reads. It holds the last period's cases."""
-        from jaxchoice.frames.files.saving import save
-
-        save(self, path)
 
     def strengths(self, kind: str = "smoothed") -> pd.DataFrame:
         """(time, alternative) × ["mean", "sd"]: the constants, free of the base, in the periods that offer each.
