@@ -21,7 +21,7 @@ from jaxchoice.frames.coding import Design
 from jaxchoice.frames.dynamic.cautions import cautions, runaway_drift
 from jaxchoice.frames.dynamic.filtering import Series
 from jaxchoice.frames.dynamic.periods import Periods, require_room, times_of
-from jaxchoice.frames.dynamic.random_walk import RandomWalk, held_coefficients, random_walk
+from jaxchoice.frames.dynamic.random_walk import RandomWalk, random_walk
 from jaxchoice.frames.dynamic.result import DynamicFit, Learning
 from jaxchoice.frames.dynamic.rows import Rows
 from jaxchoice.frames.dynamic.summary import ALL_TERMS
@@ -32,7 +32,6 @@ from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.sampling import ExactSUN
 
 FILTERS: dict[str, FilterMethod] = {"ep": EP(), "adf": ADF(), "particles": ParticleFilter(), "exact": ExactSUN()}
-MOST_CORRELATED_ALTERNATIVES = 30
 
 
 def fit_dynamic(
@@ -51,12 +50,8 @@ def fit_dynamic(
     times, repeats = periods.times, _has_repeats(sample, clusters)
     require_room(times_of(data), len(times), len(design.names), repeats)
     method = _filter_method(filter, weighted=data.weights is not None, clustered=repeats)
-    if n > MOST_CORRELATED_ALTERNATIVES and not independent_errors:
-        raise InputError(
-            f"an error covariance is learned for up to {MOST_CORRELATED_ALTERNATIVES} alternatives, not {n}:"
-            " pass --independent-errors (independent_errors=True in Python)"
-        )
-    held = held_coefficients(design, () if constant is None else constant)
+    sample.require_probit_size(independent_errors)
+    held = sample.coding.named(() if constant is None else constant)
     form = random_walk(design, standardize(design, data.mass), held)
     start = Walk(form.initial_cov, form.drift_cov / (np.ptp(times) or np.inf), np.eye(n))
     free = ["error_cov"] * (not independent_errors) + ["drift_cov"] * bool(start.drift_rate.any())

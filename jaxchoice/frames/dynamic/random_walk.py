@@ -1,18 +1,15 @@
 """The default model of a table: standard coefficients on a random walk in continuous time."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
 
-from jaxchoice.frames import cells
 from jaxchoice.frames.coding import Design
 from jaxchoice.frames.formula import Part
-from jaxchoice.frames.scaling import Scaling
+from jaxchoice.frames.scaling import PRIOR_SD, Scaling
 
 # In standard coordinates, where the errors have a standard deviation of 1.
-PRIOR_SD = 2.5
 STARTING_DRIFT_SD = 0.5  # over the whole span of the data
 
 
@@ -23,17 +20,6 @@ class RandomWalk(NamedTuple):
     initial_cov: np.ndarray
     drift_cov: np.ndarray  # over the whole span
     drift_groups: np.ndarray  # each coordinate's term, or -1 if the whole term stands still
-
-
-def held_coefficients(design: Design, constant: Iterable[str]) -> np.ndarray:
-    """Flags for the coefficients that `constant` names, one by one or by their term."""
-    terms, names = np.array([term.term.label for term in design.terms])[design.term_of], np.array(design.names)
-    held = np.zeros(len(names), bool)
-    for name in [constant] if isinstance(constant, str) else constant:
-        if not (named := (terms == name) | (names == name)).any():
-            raise cells.unknown("term or coefficient", name, [*terms.tolist(), *design.names])
-        held |= named
-    return held
 
 
 def random_walk(design: Design, scaling: Scaling, held: np.ndarray) -> RandomWalk:

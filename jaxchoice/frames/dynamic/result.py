@@ -134,7 +134,7 @@ class DynamicFit(Fit):
 
     def next_ranks(self) -> pd.DataFrame:
         """alternative × rank: the last period's cases again, one usual gap later, averaged where each is on offer."""
-        return self._scenario(None).mean_ranks()
+        return self.mean_ranks()
 
     def summary(self) -> Summary:
         """The fit as text."""
