@@ -90,7 +90,7 @@ def test_filters_align_their_periods_and_differ_without_colour():
     assert_allclose(exact.get_xydata(), [[0, 1], [1, 3]])
     assert_allclose(ep.get_xydata(), [[1, 1.25], [2, 3.25]])
     assert_allclose([lower.get_ydata(), upper.get_ydata()], [[0.27, 2.27], [2.23, 4.23]], atol=1e-4)
-    assert_allclose(known.get_ydata(), [7, 8, 9])
+    assert known.get_ydata().tolist() == [7, 8, 9] and known.get_color() == "black"
     assert len({line.get_linestyle() for line in (exact, ep, known)}) == 3
     assert words(ax.get_legend().get_texts()) == list(results)
 
@@ -119,6 +119,11 @@ def test_the_heat_map_shows_every_form_of_ranks_alike(form):
     assert words(ax.get_xticklabels()) == ["1", "2", "3"]
     cells = {text.get_position(): text.get_text() for text in ax.texts}
     assert cells[0, 1] == "70" and cells[2, 0] == "30" and (2, 1) not in cells
+
+
+def test_heat_maps_can_share_a_scale():
+    assert plots.rank_heatmap(RANKS).images[0].get_clim() == (0, 70)
+    assert plots.rank_heatmap(RANKS, darkest=0.9).images[0].get_clim() == (0, 90)
 
 
 def test_borda_stacks_points_from_the_most_and_sorts_by_their_mean():
@@ -253,5 +258,5 @@ def test_a_fit_shows_and_plots_its_estimates(request):
     assert [row[0] for row in rows[1:]] == list(fit.params.index) and text[-1].endswith(MARKUP)
     assert_allclose(np.array(rows)[1:, 1:].astype(float), np.column_stack([fit.params, fit.bse]), rtol=1e-3)
     assert_allclose(np.array(plots.estimates(fit).collections[0].get_segments())[..., 0], fit.conf_int())
-    with pytest.raises(jc.InputError, match="rank_shares"):
+    with pytest.raises(jc.InputError, match="mean_ranks"):
         plots.rank_heatmap(fit)

@@ -9,7 +9,7 @@ from jaxchoice.plots.canvas import literals
 _MOST_TICKS = 30
 
 
-def shade(ax: Axes, chances: pd.DataFrame, texts: np.ndarray | None, darkest: float, meaning: str) -> None:
+def shade(ax: Axes, chances: pd.DataFrame, texts: np.ndarray | None, darkest: float) -> None:
     """In percent, on axes with `labelled_rows`. Without `texts` for the cells, a colour bar gives the scale."""
     values = chances.to_numpy(float)
     image = ax.imshow(100 * values, cmap="Blues", vmin=0, vmax=100 * darkest, aspect="auto", interpolation="nearest")
@@ -19,7 +19,7 @@ def shade(ax: Axes, chances: pd.DataFrame, texts: np.ndarray | None, darkest: fl
     ax.spines[:].set_visible(False)
     if texts is None:
         ax.tick_params(axis="x", labelsize="x-small")
-        ax.figure.colorbar(image, ax=ax, label=meaning, aspect=40)
+        ax.figure.colorbar(image, ax=ax, label="%", aspect=40)
         return
     for (row, column), text in np.ndenumerate(texts):
         if text:

@@ -60,7 +60,7 @@ def filters(
 
     Args:
         results: by name, what `paths` takes, except that a fit gives its filtered path. An array `[periods, p]`, such
-            as a simulation's true states, is a line without a band.
+            as a simulation's true states, is a black line without a band.
     """
     tables = _filtered_tables(results, labels)
     _require_path(tables, name)
@@ -114,15 +114,21 @@ def _draw(tables: list[pd.DataFrame], name: Any, ax: Axes, time_format: str | No
     periods = tables[0].index.unique(0).append([table.index.unique(0) for table in tables[1:]]).unique()
     times, lines = _time_axis(ax, periods, time_format), []
     for position, table in enumerate(tables):
-        path, style = table.xs(name, level=1), series_style(position)
+        path = table.xs(name, level=1)
+        known = not path["sd"].any()
         x, band = times[periods.get_indexer(path.index)], with_band(path["mean"], path["sd"])
-        lines += ax.plot(x, band["estimate"], **(style if len(x) == 1 else series_style(position, marker="")))
+        style = series_style(position)
+        if len(x) > 1:
+            style["marker"] = ""
+        if known:
+            style.update(color="black", lw=1)
+        lines += ax.plot(x, band["estimate"], **style)
         if len(x) == 1:
             ax.vlines(x, band["lower"], band["upper"], color=style["color"])
         elif position == 0:
             ax.fill_between(x, band["lower"], band["upper"], color=style["color"], alpha=0.22, lw=0)
-        elif path["sd"].any():
-            ax.plot(x, band[["lower", "upper"]].to_numpy(), **series_style(position, marker="", lw=0.6, alpha=0.7))
+        elif not known:
+            ax.plot(x, band[["lower", "upper"]].to_numpy(), **style, lw=0.6, alpha=0.7)
     ax.set_title(literals([name])[0], fontsize="medium")
     ax.grid(alpha=0.25)
     return lines

@@ -17,19 +17,20 @@ from jaxchoice.voting.positional import borda_points
 _MOST_ANNOTATED = 16
 
 
-def rank_heatmap(ranks: Any, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+def rank_heatmap(ranks: Any, ax: Axes | None = None, *, labels: Labels = None, darkest: float | None = None) -> Axes:
     """Each alternative's chance of each rank, in percent.
 
     Args:
         ranks: an alternative × rank table or array; a choice model without a batch; `fit.rank_shares(data)`;
             `fit.rank_probabilities(data)`, whose cases are averaged with equal weights; a dynamic fit, for its
             `next_ranks()`; or the result of rationing, for the ranks obtained.
+        darkest: the probability with the darkest shade, to give several maps one scale. By default the largest.
     """
     table = rank_table(ranks, labels)
     values = table.to_numpy(float)
     ax = labelled_rows(ax, table.index, float(np.clip(1.5 + 0.4 * table.shape[1], 4, 7.5)))
     texts = np.where(values >= 0.005, np.char.mod("%.0f", 100 * values), "")
-    shade(ax, table, texts if table.shape[1] <= _MOST_ANNOTATED else None, np.nanmax(values) or 1, "%")
+    shade(ax, table, texts if table.shape[1] <= _MOST_ANNOTATED else None, darkest or np.nanmax(values) or 1)
     ax.set_xlabel("rank")
     return ax
 

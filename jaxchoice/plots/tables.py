@@ -34,7 +34,7 @@ def path_table(result: Any, kind: str, labels: Labels = None) -> pd.DataFrame:
 
 def rank_table(result: Any, labels: Labels) -> pd.DataFrame:
     """alternative × rank."""
-    wanted = "a dynamic fit, a table of ranks such as fit.rank_shares(data), one model, or an array [alternative, rank]"
+    wanted = "a dynamic fit, a table of ranks such as fit.mean_ranks(data), one model, or an array [alternative, rank]"
     if isinstance(result, Fit) and hasattr(result, "next_ranks"):
         return result.next_ranks()
     if isinstance(result, Rationed):

@@ -22,7 +22,7 @@ def rules(outcomes: Any, ax: Axes | None = None, *, labels: Labels = None) -> Ax
     table = vote_table(outcomes, labels)
     wins, scores = (side_by_side(table[column], 0) for column in ("wins", "score"))
     ax = labelled_rows(ax, wins.index, max(0.4 + 1.15 * wins.shape[1], 4.5))
-    shade(ax, wins, np.vectorize(_cell)(wins, scores), 1, "%")
+    shade(ax, wins, np.vectorize(_cell)(wins, scores), darkest=1)
     headings = [textwrap.fill(rule, _LETTERS_A_COLUMN) for rule in literals(wins.columns)]
     ax.set_xticks(range(len(headings)), headings, fontsize="small")
     ax.set_xlabel("chance of winning (score)")
