@@ -37,7 +37,7 @@ def summarize(fit: "DynamicFit") -> Summary:
         lines += ["", f"Error covariance, in differences from {base}", tabulate(fit.error_cov_from_base, "{:.3f}")]
     if fit.notes:
         lines += ["", *(f"Note: {note}" for note in fit.notes)]
-    return Summary("\n".join(lines))
+    return Summary(*lines)
 
 
 def _learning(fit: "DynamicFit") -> list[str]:

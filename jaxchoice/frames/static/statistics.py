@@ -28,6 +28,9 @@ class ChiSquaredTest(NamedTuple):
     df: int
     pvalue: float
 
+    def __repr__(self) -> str:
+        return f"ChiSquaredTest(statistic={self.statistic:.4g}, df={self.df}, pvalue={self.pvalue:.3g})"
+
 
 def chi_squared_test(statistic: float, df: int) -> ChiSquaredTest:
     return ChiSquaredTest(float(statistic), df, float(chdtrc(df, statistic)))

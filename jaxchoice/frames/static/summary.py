@@ -38,7 +38,7 @@ def summarize(fit: "StaticFit") -> Summary:
         lines += ["", f"Error covariance, in differences from {base}", tabulate(fit.error_cov_from_base, "{:.3f}")]
     if fit.notes:
         lines += ["", *(f"Note: {printable(note)}" for note in fit.notes)]
-    return Summary("\n".join(lines))
+    return Summary(*lines)
 
 
 def _likelihood_lines(fit: "StaticFit") -> list[str]:
