@@ -41,7 +41,7 @@ def matmul(a: Array, b: Array) -> Array:
 def matvec(a: Array, x: Array) -> Array:
     """`[i, k, ...]` times `[k, ...]`."""
     if len(x) > 3:
-        return (a * x).sum(1)
+        return dot(a, x) if a.ndim == 2 and x.ndim == 1 else (a * x).sum(1)
     return stored(reduce(jnp.add, (a[:, k] * x[k] for k in range(len(x)))))
 
 
