@@ -1,5 +1,6 @@
 """Small jobs are mostly compilation, so it is counted here, and never timed."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -64,6 +65,17 @@ def test_the_filter_is_a_small_program():
     model, covariates, tiers, period = series(4)
     observations = jc.Observations.from_rankings(covariates, tiers, period=period)
     assert jax.jit(lambda: jc.filter(model, observations)).lower().as_text().count("\n") < 4500
+
+
+def test_a_huge_period_is_swept_in_place():
+    """A copy of its sites inside a loop would make the time quadratic."""
+    model, covariates, tiers, period = series(4, sizes=(5000, *[3] * 99))
+    observations = jc.Observations.from_rankings(covariates, tiers, period=period)
+    data, program = observations.inequalities, jax.jit(jc.filter).lower(model, observations).compile().as_text()
+    sites = rf"= f64\[({data.longest}|{len(data.share)}),3,3,{data.share.shape[1]}\]\S* "
+    loops = program.partition("\nENTRY")[0]
+    assert re.search(sites, loops)
+    assert not re.search(sites + "copy", loops)
 
 
 def test_filtering_imports_no_optimiser_and_no_statistics():

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxchoice.errors import InputError
+from jaxchoice.numerics import small
 from jaxchoice.numerics.arrays import is_single
 from jaxchoice.numerics.fixed_point import iterate
 from jaxchoice.numerics.gaussian import Gaussian, Information, condition, displacement
@@ -86,7 +87,8 @@ def update(
         def visit(index: Array, carry: tuple[Any, Information]) -> tuple[Any, Information]:
             sums, sites = carry
             block = make_blocks(read_block(rows, first + index), error_cov)
-            old = jax.tree.map(lambda site: jnp.where(turn == 0, 0, site), read_block(sites, index))
+            # Unless the old sites are read only once, XLA copies all sites before it writes one block.
+            old = jax.tree.map(lambda site: small.stored(jnp.where(turn == 0, 0, site)), read_block(sites, index))
             refreshed = method.refresh(data, block, old, jax.tree.map(lambda x: x[None], posterior))
             new = blend(old, refreshed.sites, damping)
             parts = summed(block, new), refreshed.log_correction
