@@ -2,11 +2,13 @@ import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
+from likelihoods import Market
 from samples import trips
 
 import jaxchoice as jc
@@ -87,6 +89,13 @@ def test_predict_takes_the_roles_from_the_fit(run, logit):
     np.testing.assert_allclose(written, logit.predict(data))
     everything = run("predict logit.fit new.parquet --without available --json")["probabilities"]
     assert min(min(case.values()) for case in everything.values()) > 0
+
+
+def test_a_mixed_logit_is_scored_by_person(run):
+    fit, market = jc.load(path := Path(__file__).parent / "saved/mixed-1.fit"), Market(people=8).observe()
+    market.frame().to_csv("panel.csv")
+    score = run(f"predict {path} panel.csv --score --json")["log_likelihood"]
+    assert score == pytest.approx(fit.score(market.data(person="person")))
 
 
 def test_ranks_are_averaged_over_the_cases_that_offer_each(run, logit):

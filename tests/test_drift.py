@@ -169,6 +169,20 @@ def test_a_small_period_keeps_the_scale_of_the_weights():
     assert 4 < ratio < 8
 
 
+def test_the_person_column_may_have_another_name(online):
+    fit, updated, columns = online
+    renamed = LATER.rename(columns={"household": "home"})
+    assert fit.update(read(renamed, **columns | ({"person": "home"} if columns else {}))).summary() == updated.summary()
+
+
+def test_wide_data_without_ids_cannot_add_to_a_period():
+    wide = LATER.pivot(index=["case", "wave"], columns="alt", values=["cost", "chosen"])
+    wide = wide["cost"].assign(chosen=np.where(wide["chosen"]["car"], "car", "bus")).reset_index()
+    data = jc.ChoiceData.from_wide(wide, "chosen", {"cost": {"bus": "bus", "car": "car"}}, time="wave")
+    with pytest.raises(jc.InputError, match="without a case column"):
+        fitted(EARLIER).update(data)
+
+
 def test_an_updated_fit_does_all_that_a_fit_does(online):
     fit, updated, columns = online
     assert updated.strengths().index.get_level_values("time").unique().tolist() == [*range(9), 9.5, 12]
@@ -187,6 +201,7 @@ def test_an_updated_fit_does_all_that_a_fit_does(online):
     [
         (LATER.assign(wave=LATER.wave - 1), {}, "case 1000 has the time 6.0, before the fit's last period, 7"),
         (EARLIER[EARLIER.case == 500].astype({"case": str}), {}, "7, already has case '500'"),
+        (EARLIER[EARLIER.case == 500].assign(case="500.0"), {}, "7, already has case '500.0'"),
         (LATER.replace("bus", "tram"), {}, "'tram'.*cannot add an alternative"),
         (LATER, {"weights": "weight"}, "the later data have sampling weights, but the fit has none"),
         (LATER.assign(wave="2020-01"), {}, "times are numbers, but these are dates"),

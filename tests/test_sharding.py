@@ -120,6 +120,12 @@ def test_a_mixed_logit(devices):
     assert_same(*(fit.params.to_numpy() for fit in fits))
 
 
+def test_a_dynamic_fit_of_a_table(devices):
+    data = jc.ChoiceData.from_long(Market(2).observe(levels=(0, 1)).frame().eval("wave = case // 60"), time="wave")
+    fits = (jc.fit("chosen ~ cost", data, "dynamic_probit", devices=on) for on in (devices, None))
+    assert_same(*(fit.paths().to_numpy() for fit in fits))
+
+
 def test_bad_requests(devices):
     model, observations, _ = both(devices)
     covariates, key = observations.covariates, jax.random.key(0)

@@ -92,3 +92,10 @@ def changed(name, value):
 def test_faults_name_the_users_column_and_case(changes, message):
     with pytest.raises(jc.InputError, match=message):
         sample(**changes)
+
+
+def test_alternatives_that_nobody_chose_are_not_taken_for_absent():
+    coding, few = sample(formula="chosen ~ 0 | income", varying=None).coding, WIDE[WIDE.chosen != "rail"]
+    with pytest.raises(jc.InputError, match="only the 2 alternatives that were chosen"):
+        coding.design(jc.ChoiceData.from_wide(few, "chosen"))
+    assert coding.design(jc.ChoiceData.from_wide(few, "chosen", alternatives=MODES)).available.all()

@@ -87,6 +87,8 @@ def _fit(options: Namespace) -> Report:
 def _predict(options: Namespace) -> Report:
     fit = _load(options)
     unneeded = _unneeded(fit) + ([] if options.score else ["counts", "weights"])
+    if options.score and fit.model == "mixed":
+        unneeded.remove("person")
     data = read_data(options, fit.coding.formula, fit.source, outcome=options.score, unneeded=unneeded)
     table = fit.predict(data)
     lines = [f"Choice probabilities, by {printable(table.index.name)}", tabulate(table[:_SHOWN_CASES], "{:.4f}")]
@@ -125,7 +127,10 @@ def _update(options: Namespace) -> Report:
         raise InputError(
             f"only a dynamic probit can be updated, and {options.fit} is {fit.model!r}: fit all the data again"
         )
-    data = read_data(options, fit.coding.formula, fit.source, outcome=True, cluster=fit.learning.cluster)
+    from jaxchoice.frames.dynamic.updating import clusters_are_people
+
+    cluster = None if clusters_are_people(fit) else fit.learning.cluster
+    data = read_data(options, fit.coding.formula, fit.source, outcome=True, cluster=cluster)
     return dynamic_report(fit.update(data))
 
 

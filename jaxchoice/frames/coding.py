@@ -113,6 +113,11 @@ class Coding:
 
     def positions(self, data: ChoiceData) -> np.ndarray:
         """Where each of the alternatives of `data` stands among the fitted ones."""
+        if data.only_chosen and len(data.alternatives) < len(self.alternatives):
+            raise InputError(
+                f"these data name only the {len(data.alternatives)} alternatives that were chosen, and the fit has"
+                f" {len(self.alternatives)}: say which were on offer with from_wide(..., alternatives=[...])"
+            )
         return np.array(positions_of(data.alternatives.tolist(), self.alternatives, "fitted "))
 
     def design(self, data: ChoiceData) -> Design:

@@ -23,6 +23,7 @@ class Times(NamedTuple):
 
     labels: pd.Index
     values: np.ndarray
+    instants: np.ndarray  # the same, but with zones even at midnight
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +39,7 @@ class ChoiceData:
         withheld: the rows that are marked as not available, with their case's position as the index.
         source: plain values that say how it was built: `layout` ("long", "wide" or "preflib"), and the arguments of
             that layout's constructor.
+        only_chosen: whether `alternatives` were taken from a wide table's choices, and so may be too few.
     """
 
     rows: pd.DataFrame
@@ -51,6 +53,7 @@ class ChoiceData:
     counts: np.ndarray | None = None
     weights: np.ndarray | None = None
     source: dict[str, Any] = field(default_factory=dict)
+    only_chosen: bool = False
 
     @classmethod
     def from_long(
@@ -147,6 +150,7 @@ class ChoiceData:
         data = cls(rows, cases, layout.alternatives.rename(name), case_of, alternative_of, rows[:0])
         source = {"layout": "wide", "choice": choice, "varying": layout.varying, "available": layout.available}
         source |= roles | {"alternatives": layout.codes, "time_format": time_format}
+        data = replace(data, only_chosen=alternatives is None and not varying)
         return data._offering(layout.offered(frame, place))._described(source)
 
     @classmethod
@@ -281,7 +285,7 @@ class ChoiceData:
     def _times(self, name: Hashable, time_format: str | None) -> Times:
         labels = self.case_labels(name)
         codes, values = pd.factorize(labels)
-        return Times(labels, parse_times(values, name, time_format)[codes])
+        return Times(labels, *(parse_times(values, name, time_format, instants)[codes] for instants in (False, True)))
 
     def _amounts(self, name: Hashable, whole: bool) -> np.ndarray:
         values = cells.numbers(self.rows[name], self.place)

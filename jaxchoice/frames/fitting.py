@@ -16,7 +16,7 @@ MODELS = {
     "cross_nested": (*_LIKELIHOOD, "nests", "shared_scale"),
     "mixed": (*_LIKELIHOOD, "random", "correlated", "draws"),
     "probit": (*_LIKELIHOOD, "independent_errors", "draws", "method"),
-    "dynamic_probit": ("cluster", "independent_errors", "constant", "filter"),
+    "dynamic_probit": ("cluster", "independent_errors", "constant", "filter", "devices"),
 }
 _BAYESIAN = ("independent_errors", "method")
 

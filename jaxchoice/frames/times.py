@@ -11,27 +11,36 @@ from jaxchoice.errors import InputError
 from jaxchoice.frames.cells import quoted
 
 _CLOCK = r"(?:[T ].*)?"
+_ZONED_MIDNIGHT = r"[T ]00:00(?::00(?:\.0+)?)? ?(?:Z|[-+]\d\d:?\d\d)$"
 _ADVICE = "give its format, such as --time-format %d/%m/%Y (time_format= in Python)"
 
 
-def parse_times(values: pd.Index, name: object, time_format: str | None) -> np.ndarray:
-    """The distinct `values` of column `name` as floats or as `datetime64`."""
+def parse_times(values: pd.Index, name: object, time_format: str | None, instants: bool = False) -> np.ndarray:
+    """The distinct `values` of column `name` as floats or as `datetime64`.
+
+    Times with a zone are put in UTC. But unless they must be `instants`, midnights are dates, which have no zone.
+    """
     if isinstance(values, pd.PeriodIndex):
         return values.to_timestamp().to_numpy()
+    if pd.api.types.infer_dtype(values) == "date":
+        values = pd.DatetimeIndex(values)
     if isinstance(values, pd.DatetimeIndex):
-        return (values.tz_convert(None) if values.tz else values).to_numpy()
+        are_dates = not instants and (values == values.normalize()).all()
+        return (values.tz_convert(None) if values.tz and not are_dates else values.tz_localize(None)).to_numpy()
     if isinstance(values, pd.TimedeltaIndex):
         return (values / pd.Timedelta(days=1)).to_numpy(float)
     text = values.astype(str).str.strip().str.replace(r"^(\d{5,})\.0$", r"\1", regex=True)
     if time_format is None and not _compact_format(text):
         counted = pd.to_numeric(text, errors="coerce").to_numpy(float)
         if np.isfinite(counted).all():
-            _refuse_calendar_codes(text, name)
+            refuse_calendar_codes(text, name)
             return counted
         if np.isfinite(counted).any():
             stray, number = text[~np.isfinite(counted)][0], text[np.isfinite(counted)][0]
             raise InputError(f"column {quoted(name)} has {quoted(stray)} among numbers such as {number}")
     if time_format is None:
+        if not instants and text.str.contains(_ZONED_MIDNIGHT).all():
+            text = text.str.replace(_ZONED_MIDNIGHT, "", regex=True)
         text = text.str.replace(r"^(\d{1,4})[./](\d{1,2})[./](?=\d)", r"\1-\2-", regex=True)
     formats = [time_format] if time_format else _candidate_formats(text)
     try:
@@ -41,14 +50,15 @@ def parse_times(values: pd.Index, name: object, time_format: str | None) -> np.n
     complete = [reading for reading in readings if not reading.isna().any()]
     if not complete:
         stray = values[min((reading.isna() for reading in readings), key=np.sum).argmax() if readings else 0]
-        raise InputError(f"column {quoted(name)} has {quoted(stray)}, which cannot be read as a time; {_ADVICE}")
+        wanted = f"a time in the format {time_format}" if time_format else "a time"
+        raise InputError(f"column {quoted(name)} has {quoted(stray)}, which cannot be read as {wanted}; {_ADVICE}")
     if (differs := complete[0] != complete[-1]).any():
         example = quoted(values[differs.argmax()])
         raise InputError(f"in column {quoted(name)}, {example} may have the day or the month first; {_ADVICE}")
     return complete[0].tz_convert(None).to_numpy()
 
 
-def _refuse_calendar_codes(text: pd.Index, name: object) -> None:
+def refuse_calendar_codes(text: pd.Index, name: object) -> None:
     """Numbers such as 202052, 20204 and 2020.12 would jump at each new year, or fall out of order."""
     year = r"(?:19|20)\d\d"
     codes = {
@@ -112,3 +122,13 @@ class Clock:
         month = times.astype("datetime64[M]")
         start, end = month.astype("datetime64[D]"), (month + np.timedelta64(1, "M")).astype("datetime64[D]")
         return month.astype(int) + (times - start) / (end - start)
+
+    def labels(self, times: np.ndarray) -> pd.Index:
+        """The inverse of `read`."""
+        if self.unit == "unit":
+            return pd.Index(times.astype(int) if (times % 1 == 0).all() else times)
+        if self.unit == "month":
+            month = np.floor(times).astype(int).astype("datetime64[M]")
+            start, end = ((month + np.timedelta64(k, "M")).astype("datetime64[D]").astype(int) for k in (0, 1))
+            times = start + times % 1 * (end - start)
+        return pd.to_datetime(np.round(86_400_000 * times).astype(int), unit="ms")

@@ -74,6 +74,8 @@ class Layout:
         written, values = cells.distinct(frame[self.choice], place)
         # pandas saves the code 2 as 2.0 when its column has held an empty cell.
         codes = {f"{code}.0": name for code, name in self.codes.items() if code.isdigit()} | self.codes
+        # Stata gives a coded column as its labels.
+        codes = {name: name for name in known if not name.isdigit()} | codes
         found = pd.Index(known).get_indexer([codes.get(label_text(value)) for value in values])[written]
         wanted = (
             f"the choices are {', '.join(list(self.codes)[:20])}; to add one or to name codes, pass --alternatives"

@@ -6,7 +6,6 @@ alternative and another, and `levels` says which gaps must exceed which (see `nu
 """
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +20,6 @@ from jaxchoice.numerics.batching import block_size, cut_into_blocks, in_chunks
 from jaxchoice.numerics.orthant import MOST_DIMENSIONS, is_sampled
 from jaxchoice.numerics.sharding import from_hosts, own_shards, shard
 
-_SMALLEST_POOL = 30
 _NUMBERS_IN_CHUNK = 2**18
 _NO_PERIOD = np.iinfo(np.int32).max
 _FEW = 8  # so few periods, blocks or cases cost no more to run than fewer, and small data then share one shape
@@ -109,35 +107,6 @@ def ordered_pairs(tiers: Any) -> tuple[Any, Any, Any, Any]:
     return xp.take_along_axis(order, better, axis=1), xp.take_along_axis(order, worse, axis=1), levels, tied
 
 
-def _effective_weights(
-    weights: Any, counts: Any, period: np.ndarray, n_periods: int = 0, mesh: Mesh | None = None
-) -> Any:
-    """Weights that sum to Kish's effective sample size, which gives a posterior the expected sandwich covariance.
-
-    Each period has its own, as each wave of a survey does. A tiny period says nothing of the spread of its weights, so
-    it is pooled with its neighbours.
-    """
-    xp = jnp if is_traced(weights, counts) else np
-    pools, pool, filled = [], 0, 0
-    sizes = from_hosts(np.bincount(period, None if is_traced(counts) else counts, n_periods).astype(float), mesh).sum(0)
-    for size in sizes:
-        if filled >= _SMALLEST_POOL:
-            pool, filled = pool + 1, 0
-        pools.append(pool)
-        filled += size
-    pool_of = np.minimum(pools, max(pool - (filled < _SMALLEST_POOL), 0))[period]
-    largest = from_hosts(xp.max(weights * (counts > 0), initial=0).astype(float), mesh).max()
-    if xp is np and from_hosts(len(period), mesh).any() and not largest:
-        raise InputError("every case has a weight or a count of zero")
-    weights = weights / xp.where(largest > 0, largest, 1)
-    sums = partial(jnp.bincount, length=pool + 1) if xp is jnp else partial(np.bincount, minlength=pool + 1)
-    first, second = (
-        from_hosts(sums(pool_of, counts * weights**power).astype(weights.dtype), mesh).sum(0)[pool_of]
-        for power in (1, 2)
-    )
-    return weights * first / xp.where(second > 0, second, 1)
-
-
 def _layout(
     period: np.ndarray, n_periods: int, costs: tuple[int, int], mesh: Mesh | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
@@ -169,7 +138,7 @@ def build_inequalities(
     valid: Any,
     mesh: Mesh | None,
 ) -> Inequalities:
-    """Lay out checked arrays. `may_tie` stands in for looking when `tiers` is traced."""
+    """Lay out checked arrays, with effective `weights`. `may_tie` stands in for looking when `tiers` is traced."""
     (n_cases, n, p), dtype = covariates.shape, float_dtype(covariates)
     xp = jnp if is_traced(covariates, tiers, counts, weights) else np
 
@@ -187,7 +156,6 @@ def build_inequalities(
     if dimension > MOST_DIMENSIONS:
         raise InputError(f"a case offers {dimension + 1} alternatives; the probit takes up to {MOST_DIMENSIONS + 1}")
     slots, starts, longest = _layout(period, n_periods, _block_costs(dimension, bool(any_tied)), mesh)
-    weight = None if weights is None else _effective_weights(weights, counts, period, n_periods, mesh)
 
     def rows_of(blocks: slice) -> list[Any]:
         cases = slots[blocks].ravel()
@@ -203,9 +171,9 @@ def build_inequalities(
         # Unavailable alternatives may hold NaN, so their values are replaced before any arithmetic.
         design = xp.where(active, values[slot, better], 0) - xp.where(active, values[slot, worse], 0)
         contrast = ((better[..., None] == np.arange(n)).astype(np.int8) - (worse[..., None] == np.arange(n))) * active
-        copies, each = read(counts) * present, 1 if weight is None else read(weight)
+        copies, each = read(counts) * present, 1 if weights is None else read(weights)
         parts = [(design.mT, dtype), (contrast.mT, np.int8), (levels, np.int8), (copies * each, dtype)]
-        if repeated or weight is not None:  # otherwise the shares are the multiplicities, and are stored once
+        if repeated or weights is not None:  # otherwise the shares are the multiplicities, and are stored once
             parts.append((xp.minimum(each, 1) * (copies > 0), dtype))
         return [
             xp.moveaxis(part.reshape(-1, slots.shape[1], *part.shape[1:]), 1, -1).astype(kind) for part, kind in parts

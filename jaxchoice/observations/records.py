@@ -1,6 +1,6 @@
 """Observed choices and rankings, checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from jaxchoice.numerics.arrays import as_array, float_dtype, is_traced
 from jaxchoice.numerics.batching import in_chunks
 from jaxchoice.numerics.sharding import from_hosts, mesh_of
 from jaxchoice.observations.inequalities import Inequalities, build_inequalities
+from jaxchoice.observations.weights import effective_weights
 
 
 class Faults:
@@ -139,8 +140,19 @@ def assemble(
     if weights is not None:
         weights = _shaped("weights", weights, (n_cases,))
         faults.refuse(~((weights >= 0) & (weights < np.inf)), "has a weight that is negative or not finite")
-    inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, weights, may_tie, faults.none, mesh)
+    scaled = None if weights is None else effective_weights(weights, counts, period, n_periods, mesh)
+    inequalities = build_inequalities(covariates, tiers, period, n_periods, counts, scaled, may_tie, faults.none, mesh)
     return Observations(covariates, tiers, period, counts, weights, inequalities)
+
+
+def with_effective_weights(observations: Observations, weights: Any) -> Observations:
+    """With weights that are on their final scale already."""
+    cases, old = (
+        (observations.covariates, observations.tiers, np.asarray(observations.period)),
+        observations.inequalities,
+    )
+    laid_out = build_inequalities(*cases, old.n_periods, observations.counts, weights, True, old.valid, old.mesh)
+    return replace(observations, weights=weights, inequalities=laid_out)
 
 
 def _require_finite(covariates: np.ndarray, tiers: np.ndarray) -> None:

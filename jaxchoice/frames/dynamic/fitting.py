@@ -45,6 +45,9 @@ def fit_dynamic(
 ) -> DynamicFit:
     """docs/drift.md describes the options."""
     data, design, n = sample.data, sample.design, len(sample.coding.alternatives)
+    if sample.hosts.several:
+        raise InputError("a table's dynamic probit runs on one host's devices; for several hosts, use Observations")
+    devices = None if sample.hosts.mesh is None else sample.hosts.mesh.local_devices
     clusters = data.person if sample.clusters is None else sample.clusters
     periods, period = Periods.of(times_of(data))
     times, repeats = periods.times, _has_repeats(sample, clusters)
@@ -62,7 +65,7 @@ def fit_dynamic(
     with jax.enable_x64(True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "learning stopped short", RuntimeWarning)
         # A held term keeps its group, with no drift to scale, so that holding it compiles nothing new.
-        observations, groups, clustered = rows.observations(), design.term_of.tolist(), None
+        observations, groups, clustered = rows.observations(devices=devices), design.term_of.tolist(), None
         learned = jax.device_get(learn(start.model(times), observations, free, drift_groups=groups, progress=progress))
         drift_rate = learned.model.drift_cov.sum(0) / (np.ptp(times) or 1)
         walk = start._replace(drift_rate=drift_rate, error_cov=learned.model.error_cov)

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxchoice.errors import InputError
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.data import ChoiceData, Times
-from jaxchoice.frames.times import Clock
+from jaxchoice.frames.times import Clock, refuse_calendar_codes
 
 MOST_PERIODS = 20_000
 MOST_STATE_ENTRIES = 2**26
@@ -30,7 +30,7 @@ class Periods(NamedTuple):
 
     def extended(self, time: Times, cases: pd.Index) -> tuple["Periods", np.ndarray]:
         """With the periods of later cases, which may start in the last of these, and each of those cases' period."""
-        later, period = self.of(time, self.clock)
+        later, period = self.of(self._conformed(time), self.clock)
         if later.times[0] < self.times[-1]:
             raise InputError(
                 f"case {quoted(cases[period.argmin()])} has the time {quoted(later.labels[0])}, before the fit's last"
@@ -38,13 +38,30 @@ class Periods(NamedTuple):
                 " leave those cases out, or fit all the data again"
             )
         shared = int(later.times[0] == self.times[-1])
+        times = np.append(self.times, later.times[shared:])
         labels = self.labels if shared == len(later.times) else self.labels.append(later.labels[shared:])
-        periods = Periods(labels.rename(self.labels.name), np.append(self.times, later.times[shared:]), self.clock)
-        return periods, period + len(self.times) - shared
+        if _spelling(labels) != _spelling(self.labels):
+            labels = self.clock.labels(times)
+        return Periods(labels.rename(self.labels.name), times, self.clock), period + len(self.times) - shared
+
+    def read(self, time: Times) -> np.ndarray:
+        """The times of other cases, on this clock."""
+        return self.clock.read(self._conformed(time).values)
+
+    def _conformed(self, time: Times) -> Times:
+        """A few times can mislead on their own: week codes pass for a count, and one hour of the day for a date."""
+        if self.clock.unit == "unit":
+            refuse_calendar_codes(self.labels.astype(str).append(time.labels.unique().astype(str)), time.labels.name)
+        return time._replace(values=time.instants) if self.clock.unit == "day" and (self.times % 1).any() else time
 
     @property
     def usual_gap(self) -> float:
         return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
+
+
+def _spelling(labels: pd.Index) -> tuple[str, set[str]]:
+    """Their type, and what stands between their numbers and words."""
+    return labels.inferred_type, set(labels.astype(str).str.replace(r"\w+", "", regex=True))
 
 
 def times_of(data: ChoiceData) -> Times:

@@ -173,7 +173,7 @@ class DynamicFit(Fit):
             require_data(data)
             design, cases, mass = self.coding.design(data), data.cases, data.mass
             covariates, available = design.covariates @ self.to_user, design.available
-            times = self.periods.times[-1:] if data.time is None else self.periods.clock.read(data.time.values)
+            times = self.periods.times[-1:] if data.time is None else self.periods.read(data.time)
         distinct, when = np.unique(np.broadcast_to(times, len(cases)), return_inverse=True)
         state = self.walk.at(distinct, self.periods.times, self.sites, self.smoothed)
         beliefs = Forecast(state.mean, state.cov, self.walk.error_cov)  # type: ignore[arg-type]

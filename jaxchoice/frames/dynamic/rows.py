@@ -1,5 +1,6 @@
 """The cases of a dynamic fit, in the coordinates of its state."""
 
+import re
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from jaxchoice.dynamic.clusters import Cells
 from jaxchoice.frames.cells import label_text
 from jaxchoice.frames.sample import Sample
 from jaxchoice.observations import Observations
-from jaxchoice.observations.inequalities import _effective_weights
+from jaxchoice.observations.weights import effective_weights
 
 
 class Rows(NamedTuple):
@@ -37,17 +38,17 @@ class Rows(NamedTuple):
         """As `observations` rescales them."""
         if self.weights is None:
             return np.ones(len(self.period))
-        return _effective_weights(self.weights, self.counts, self.period)
+        return effective_weights(self.weights, self.counts, self.period)
 
     @property
     def offered(self) -> np.ndarray:
         """`[periods, alternatives]` flags."""
         return np.column_stack([np.bincount(self.period, column) > 0 for column in self.tiers.T >= 0])
 
-    def observations(self, n_periods: int | None = None) -> Observations:
+    def observations(self, n_periods: int | None = None, devices: Any = None) -> Observations:
         amounts = {"counts": self.counts, "weights": self.weights}
         return Observations.from_rankings(
-            self.covariates, self.tiers, period=self.period, n_periods=n_periods, **amounts
+            self.covariates, self.tiers, period=self.period, n_periods=n_periods, devices=devices, **amounts
         )
 
     def cells(self, weights: np.ndarray) -> Cells:
@@ -72,4 +73,5 @@ class Rows(NamedTuple):
 
 def _texts(labels: np.ndarray) -> np.ndarray:
     codes, values = pd.factorize(pd.Index(labels))
-    return np.array([label_text(value) for value in values], object)[codes]
+    # pandas writes the id 4 as 4.0 when its column has held an empty cell.
+    return np.array([re.sub(r"^(\d+)\.0$", r"\1", label_text(value)) for value in values], object)[codes]

@@ -8,24 +8,27 @@ import numpy as np
 import pandas as pd
 
 from jaxchoice.dynamic import inference
-from jaxchoice.dynamic.clusters import sum_by
+from jaxchoice.dynamic.clusters import Cells, sum_by
+from jaxchoice.dynamic.dependence import Dependence
 from jaxchoice.dynamic.walk import padded_times
 from jaxchoice.errors import InputError
 from jaxchoice.frames.cells import quoted
+from jaxchoice.frames.coding import positions_of
 from jaxchoice.frames.data import ChoiceData, require_data
 from jaxchoice.frames.dynamic.filtering import Forward, forward_report, prior_of
 from jaxchoice.frames.dynamic.periods import require_room, times_of
 from jaxchoice.frames.dynamic.rows import Rows
 from jaxchoice.frames.sample import Sample
-from jaxchoice.observations.inequalities import _SMALLEST_POOL
+from jaxchoice.observations.records import with_effective_weights
+from jaxchoice.observations.weights import SMALLEST_POOL
 
 if TYPE_CHECKING:
     from jaxchoice.frames.dynamic.result import DynamicFit
 
 _REFIT = "fit all the data again"
 _UNMEASURED = (
-    "Later data repeat a person or cluster, but the fit had no repeats to measure their dependence by, so they count"
-    f" as independent. To allow for it, {_REFIT}."
+    "Later data repeat a person or cluster in a way that the fit had no repeats to measure, so the bands may be too"
+    f" narrow. To allow for it, {_REFIT}."
 )
 
 
@@ -39,17 +42,20 @@ def updated(fit: "DynamicFit", data: ChoiceData) -> "DynamicFit":
     require_room(times_of(data), len(periods.times), len(fit.names), walk.dependence is not None)
     sample = _coded(fit, data)
     later = Rows.of(sample, fit.to_user, period - kept, sample.clusters).with_text_labels()
-    _require_new_cases(fit, later, data.cases)
+    _require_new_cases(fit, later, data)
     rows, times = fit.last.followed_by(later), periods.times[kept:]
 
     weights = _held_weights(rows, fit.learning.weight_scale)
     model = walk.model(padded := padded_times(times), old.last_prior)
     with jax.enable_x64(True):
-        result = jax.device_get(inference.filter(model, _anchored(rows, weights).observations(len(padded))))
+        observations = rows._replace(weights=None).observations(len(padded))
+        if rows.weights is not None:
+            observations = with_effective_weights(observations, weights)
+        result = jax.device_get(inference.filter(model, observations))
     sites, notes = jax.tree.map(lambda part: part[: len(times)], result.information), fit.notes
     if walk.dependence is not None:
         sites = walk.dependence.adjusted(sites, rows.cells(weights).sizes)
-    elif rows.clusters is not None and _repeats(fit, rows.cells(weights).cluster_counts):
+    if rows.clusters is not None and _UNMEASURED not in notes and _repeats_anew(walk.dependence, rows.cells(weights)):
         notes = [*notes, _UNMEASURED]
 
     def spliced(earlier: Any, new: Any) -> Any:
@@ -73,8 +79,11 @@ def updated(fit: "DynamicFit", data: ChoiceData) -> "DynamicFit":
     )
 
 
-def _repeats(fit: "DynamicFit", cluster_counts: np.ndarray) -> bool:
-    return _UNMEASURED not in fit.notes and len(cluster_counts) > 1 and cluster_counts.max() > 1
+def _repeats_anew(dependence: Dependence | None, cells: Cells) -> bool:
+    if dependence is None:
+        return len(cells.cluster_counts) > 1 and cells.cluster_counts.max() > 1
+    # Without repeats in one period, their dependence was taken from those across periods.
+    return np.array_equal(dependence.within, dependence.across) and bool(cells.sizes.pairs.any())
 
 
 def _require_like_the_fit(fit: "DynamicFit", data: ChoiceData) -> None:
@@ -90,15 +99,28 @@ def _require_like_the_fit(fit: "DynamicFit", data: ChoiceData) -> None:
 
 def _coded(fit: "DynamicFit", data: ChoiceData) -> Sample:
     try:
-        fit.coding.positions(data)
+        positions_of(data.alternatives, fit.coding.alternatives, "fitted ")
     except InputError as error:
         raise InputError(f"{error} (an update cannot add an alternative: for that, {_REFIT})") from None
-    return Sample.coded_by(fit.coding, data, fit.ranked, fit.learning.cluster)
+    cluster = fit.learning.cluster
+    if data.person is not None and clusters_are_people(fit):
+        cluster = data.person.name
+    return Sample.coded_by(fit.coding, data, fit.ranked, cluster)
 
 
-def _require_new_cases(fit: "DynamicFit", later: Rows, labels: pd.Index) -> None:
+def clusters_are_people(fit: "DynamicFit") -> bool:
+    return fit.learning.cluster is not None and str(fit.learning.cluster) == str(fit.source.get("person"))
+
+
+def _require_new_cases(fit: "DynamicFit", later: Rows, data: ChoiceData) -> None:
+    period, labels = quoted(fit.periods.labels[-1]), data.cases
+    if (later.period == 0).any() and any(source.get("case", "") is None for source in (fit.source, data.source)):
+        raise InputError(
+            f"the later data have cases in the fit's last period, {period}, and without a case column in both, new ones"
+            " cannot be told from those that it has: leave that period out, or fit again with case ids"
+        )
     if (known := (later.period == 0) & pd.Index(later.cases).isin(fit.last.cases)).any():
-        period, case = quoted(fit.periods.labels[-1]), quoted(labels[known.argmax()])
+        case = quoted(labels[known.argmax()])
         raise InputError(
             f"the fit's last period, {period}, already has case {case}, which would count twice: leave it out, or give"
             " new cases new ids in a case column"
@@ -111,21 +133,5 @@ def _held_weights(rows: Rows, scale: float) -> np.ndarray:
         return rows.effective_weights
     weights = scale * rows.weights
     size, first, second = sum_by(rows.period, rows.counts[:, None] * weights[:, None] ** [0, 1, 2]).T
-    rescaled = (size >= _SMALLEST_POOL) & (second > 0)
+    rescaled = (size >= SMALLEST_POOL) & (second > 0)
     return weights * np.divide(first, second, out=np.ones(len(size)), where=rescaled)[rows.period]
-
-
-def _anchored(rows: Rows, weights: np.ndarray) -> Rows:
-    """`rows` with `weights` that `Observations` leaves as they are.
-
-    It rescales each period's so that `Σw = Σw²`, and pools small periods. One more case in each period, which ties
-    all alternatives and so says nothing, is given the count and the weight that make this hold already.
-    """
-    if rows.weights is None:
-        return rows
-    excess = np.bincount(rows.period, rows.counts * (weights**2 - weights))
-    counts, n = np.ceil(np.maximum(4 * excess, _SMALLEST_POOL)), len(excess)
-    covariates, tiers = (np.zeros((n, *part.shape[1:]), part.dtype) for part in (rows.covariates, rows.tiers))
-    labels = np.full(n, "", object)
-    anchors = Rows(covariates, tiers, np.arange(n), counts, 0.5 + np.sqrt(0.25 - excess / counts), labels, labels)
-    return rows._replace(weights=weights).followed_by(anchors)
