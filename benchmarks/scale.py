@@ -117,9 +117,10 @@ def batched_models(n_models=64, n_periods=50, per_period=20):
     return timed(lambda: run(drifts))
 
 
-def particle_filter(particles=100_000, n_periods=20, per_period=10):
+def particle_filter(particles=100_000, n_periods=10, per_period=10):
     observations, method = observed(*choices([per_period] * n_periods)), jc.ParticleFilter(particles)
-    return timed(lambda: jc.filter(MODEL, observations, method, jax.random.key(0)), rounds=1)
+    model = replace(MODEL, transition=0.5 * np.eye(P), drift_cov=0.25 * np.eye(P))  # with less drift, they collapse
+    return timed(lambda: jc.filter(model, observations, method, jax.random.key(0)), rounds=1)
 
 
 def batched_ranks(n_models=1_000_000, n_alternatives=8):
