@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from jaxchoice.dynamic.clusters import Cells, sum_by
 from jaxchoice.numerics.gaussian import Gaussian, Information
@@ -106,7 +106,7 @@ def _evidence(observed: np.ndarray, parts: np.ndarray, signs: bool) -> Evidence:
         return Evidence(0.0, 1.0)
     statistic = (np.sum((observed @ whitening) ** 2) - np.trace(gram)) / np.sqrt(2 * second)
     freedom = second**3 / max(third, 1e-4 * second**1.5) ** 2
-    p_value = chi2.sf(freedom + statistic * np.sqrt(2 * freedom), freedom)
+    p_value = chdtrc(freedom, max(freedom + statistic * np.sqrt(2 * freedom), 0))
     # No pattern of signs is rarer than it and its mirror image.
     least = 0.5 ** (np.count_nonzero(own) - 1.0) if signs else 0.0
     return Evidence(float(statistic), float(max(p_value, least)))
