@@ -28,7 +28,7 @@ def our_fit(formula, data, **options):
 
     def run():
         result = jc.fit(formula, data(jc.ChoiceData), **options)
-        assert result.bse.notna().all()
+        assert (result.bse.to_numpy() > 0).all()
         return result.llf
 
     # Code loads on first use, which belongs to the imports.

@@ -67,7 +67,10 @@ def device_blocks(arrays: Any, mass: np.ndarray, cost: int, mesh: Mesh | None) -
             part = np.concatenate([part, np.repeat(part[..., :1] * filled, missing, -1)], -1)
         return np.moveaxis(part.reshape(*part.shape[:-1], shards, size // shards), -2, 0)
 
-    return [
-        shard((jax.tree.map(partial(cut, start=start), arrays), cut(mass, start, False)), mesh)
+    blocks = (
+        (jax.tree.map(partial(cut, start=start), arrays), cut(mass, start, False))
         for start in range(0, len(mass), size)
-    ]
+    )
+    # A CPU reads one small block from the host more quickly than it takes a copy.
+    stays = mesh is None and len(mass) <= size and jax.default_backend() == "cpu"
+    return [block if stays else shard(block, mesh) for block in blocks]

@@ -49,7 +49,7 @@ def fit_static(
         pilot = fit_pilot(sample, cases, family.typical(fixed[:p])[0], penalty)
         _require_converged(pilot.optimum, names)
         wrapped = _wrapper(family, pilot, progress)
-        if model == "logit" and not has_ties(pilot.likelihood.cases):
+        if model == "logit" and not (sample.ranked and has_ties(pilot.likelihood.cases)):
             # This likelihood has one maximum, which no start changes.
             likelihood: Likelihood = pilot.likelihood
             optimum, edges = pilot.optimum, boundaries.Edges.none(len(names))

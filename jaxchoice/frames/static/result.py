@@ -231,13 +231,17 @@ class StaticFit(Fit):
         ratios = effects.Ratios.checked(self.coding, self.specification, cost, terms, quantiles)
         return self._table(partial(ratios.at, self.family), ratios.index, level)
 
-    @cached_property
+    @property
     def family(self) -> Family:
-        return self.specification.build(self.coding)[0]
+        return self._built[0]
 
     @cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(self.specification.build(self.coding)[1], name="parameter")
+        return pd.Index(self._built[1], name="parameter")
+
+    @cached_property
+    def _built(self) -> tuple[Family, list[str]]:
+        return self.specification.build(self.coding)
 
     @property
     def _shape(self) -> np.ndarray:
