@@ -27,3 +27,7 @@ def report(name, run, baseline=None, rounds=5):
     if baseline is not None:
         line += f"   {statistics.median(ours / theirs for ours, theirs in times[1:]):.3f} of the baseline's"
     print(line, flush=True)
+
+
+if __name__ == "__main__":
+    describe_machine()

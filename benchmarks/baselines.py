@@ -1,10 +1,13 @@
-"""Time rank distributions, elections and rationing, cold and warm, against NumPy where it has a way."""
+"""Warm times beside baselines that take turns with them: NumPy for ranks, and a bare EP for the dynamic probit."""
 
-import resource
+import argparse
+import runpy
+from dataclasses import replace
 from math import comb
 
 import jax
 import numpy as np
+from jobs import series
 from timing import describe_machine, report
 
 import jaxchoice as jc
@@ -46,27 +49,26 @@ def time_logits(n, people):
     np.testing.assert_allclose(jc.rank_probabilities(model), theorem(utilities), atol=1e-9)
 
 
-def time_ranks(name, model, baseline=None):
-    report(name, lambda: jc.rank_probabilities(model), baseline, rounds=3)
-    error = np.abs(np.sum(jc.rank_probabilities(model), 0) - 1).max()
-    print(f"    columns sum to 1 within {error:.0e}; peak so far {resource.getrusage(0).ru_maxrss / 2**20:.2f} GiB")
+def time_ep(baseline, task, n_periods, per_period):
+    model, data, _ = series(n_periods, per_period)
+    # The baseline takes the errors as differences.
+    model = jax.device_put(replace(model, error_cov=(np.eye(3) + 1) / 2))
+    prepared = baseline["prepare"](data.covariates, data.tiers, data.period, n_periods)
+    ours, theirs = (jc.filter, baseline["ep_filter"]) if task == "filter" else (jc.learn, baseline["fit_error_cov"])
+    name = f"{task}, {n_periods} periods of {per_period}"
+    report(name, lambda: ours(model, data), lambda: theirs(vars(model), prepared), 7)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ep", help="a Python file with prepare, ep_filter and fit_error_cov to compare with")
+    options = parser.parse_args()
     describe_machine()
-    values, loadings = rng.normal(size=1000), rng.normal(size=(30, 3))
-    time_ranks("logit, 1,000 alternatives", jc.Logit(values))
-    time_ranks("independent probit, 1,000 alternatives", jc.Probit(values, np.eye(1000)))
-    time_ranks("mean of a million logits, 8 alternatives", jc.Mixture(jc.Logit(rng.normal(size=(10**6, 8)))))
-    time_ranks("logit, 60 alternatives", jc.Logit(values[:60]), lambda: numpy_simulation(values[:60]))
-    time_ranks(
-        "nested logit, 100 alternatives", jc.NestedLogit(values[:100], np.arange(100).reshape(5, 20), np.full(5, 0.4))
-    )
-    time_ranks("correlated probit, 30 alternatives", jc.Probit(values[:30], np.eye(30) + loadings @ loadings.T / 3))
+    values = rng.normal(size=60)
+    report("logit, 60 alternatives", lambda: jc.rank_probabilities(jc.Logit(values)), lambda: numpy_simulation(values))
     for size in ((6, 50_000), (9, 10_000), (13, 1000)):
         time_logits(*size)
-    people, key = jc.Mixture(jc.Logit(rng.normal(size=(10_000, 8)))), jax.random.key(0)
-    report("seven rules, 10,000 people, 8 candidates", lambda: jc.compare_rules(people))
-    report("Borda election of theirs, 100 voters", lambda: jc.election(people, "borda", 100, key), rounds=1)
-    report("Borda election of theirs, a million voters", lambda: jc.election(people, "borda", 10**6, key))
-    report("rationing of theirs, all 8 limited", lambda: jc.ration(people, np.linspace(0.05, 0.2, 8)))
+    if options.ep:
+        baseline = runpy.run_path(options.ep)
+        for job in (("filter", 30, 12), ("filter", 60, 80), ("filter", 8, 4000), ("learn", 12, 20)):
+            time_ep(baseline, *job)
