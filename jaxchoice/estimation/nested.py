@@ -14,6 +14,7 @@ from jaxchoice.estimation.covariates import Covariates
 from jaxchoice.estimation.independent import CaseTerms, IndependentCases, OuterProduct
 from jaxchoice.estimation.likelihood import Family, Likelihood
 from jaxchoice.estimation.search import Bounds
+from jaxchoice.estimation.stages import beat_another
 from jaxchoice.models.base import ChoiceModel
 from jaxchoice.models.nested import CrossNestedLogit, NestedLogit
 
@@ -87,8 +88,7 @@ class NestedFamily(Family):
             scales, parts = shape[: self.n_scales], shape[self.n_scales :]
             shares = parts * jnp.exp(self._earlier @ jnp.log1p(-parts))
             model = self._model(utilities, *self._nesting(jnp.concatenate([scales, shares])), np.arange(len(tiers)))
-            chosen = (tiers >= 0) & (tiers < tiers.max())
-            return model.log_choice_kernel(tiers >= 0, chosen)
+            return model.log_choice_kernel(tiers >= 0, beat_another(tiers))
 
         values, slopes = jax.vmap(jax.value_and_grad(log_probability, (0, 1)), (-1, None, -1), -1)(
             utilities, shape, tiers

@@ -15,6 +15,11 @@ _LARGEST_SUMMED_TIE = 4
 _CERTAIN_LEAD = 40.0
 
 
+def beat_another(tiers: Any) -> Any:
+    """For `tiers [alternatives, ...]`, flags for those that were preferred to some other."""
+    return (tiers >= 0) & (tiers < tiers.max(0))
+
+
 class Stages(NamedTuple):
     """With the cases on the last axis. Entries of -1 are padding."""
 
@@ -25,7 +30,7 @@ class Stages(NamedTuple):
     @classmethod
     def untied(cls, tiers: np.ndarray) -> Self:
         """Every alternative that beat another as a winner of its own. With ties, that is no likelihood."""
-        ahead = (tiers >= 0) & (tiers < tiers.max(0))
+        ahead = beat_another(tiers)
         depth = max(int(ahead.sum(0).max()), 1)
         if depth == 1:
             order = (np.arange(len(tiers)) @ ahead)[None]

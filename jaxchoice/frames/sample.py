@@ -11,6 +11,7 @@ import pandas as pd
 
 from jaxchoice.errors import InputError
 from jaxchoice.estimation.hosts import Hosts
+from jaxchoice.estimation.stages import beat_another
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.coding import Coding, Design
 from jaxchoice.frames.data import ChoiceData, require_data
@@ -37,8 +38,7 @@ class Sample:
         tiers = data.tiers(parsed.outcome, ranked)
         coding = Coding.fitted_to(parsed, data, base)
         design = coding.design(data)
-        by_alternative = np.ascontiguousarray(tiers.T)
-        if not ((by_alternative >= 0) & (by_alternative < by_alternative.max(0)) & (data.mass > 0)).any():
+        if not (beat_another(np.ascontiguousarray(tiers.T)) & (data.mass > 0)).any():
             raise InputError(f"column {parsed.outcome!r} prefers no alternative to another in any case")
         return cls(data, coding, design, tiers, ranked, None if cluster is None else data.case_labels(cluster))
 

@@ -12,6 +12,7 @@ from jaxchoice.estimation.likelihood import TOLERANCE
 from jaxchoice.estimation.logit import LogitFamily, untied_logit
 from jaxchoice.estimation.search import Bounds, Evaluation, Objective, Optimum, maximize
 from jaxchoice.estimation.separation import separating
+from jaxchoice.estimation.stages import beat_another
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.formula import Part
 from jaxchoice.frames.identification import require_distinct, require_variation
@@ -89,7 +90,7 @@ def _require_identified(sample: Sample, cases: Cases, information: np.ndarray, f
 def _separation(sample: Sample, runaway: np.ndarray) -> InputError:
     tiers = sample.tiers[sample.mass > 0]
     best = np.where(tiers < 0, tiers.max(), tiers).min(1, keepdims=True)
-    wins, loses = ((tiers >= 0) & (tiers < tiers.max(1, keepdims=True))).any(0), (tiers > best).any(0)
+    wins, loses = beat_another(tiers.T).any(1), (tiers > best).any(0)
     wins, loses = sample.hosts.max([wins, loses])
     extremes = {
         "always ranked last" if sample.ranked else "never chosen": loses & ~wins,

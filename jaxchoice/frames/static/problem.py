@@ -12,6 +12,7 @@ from jaxchoice.estimation.covariates import Covariates
 from jaxchoice.estimation.likelihood import Family
 from jaxchoice.estimation.mixed import MixedFamily
 from jaxchoice.estimation.nested import NestedFamily
+from jaxchoice.estimation.stages import beat_another
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.coding import Design
 from jaxchoice.frames.formula import Part
@@ -39,7 +40,7 @@ def covariates_of(design: Design) -> Covariates:
 
 def cases_of(sample: Sample, family: Family) -> Cases:
     tiers = np.ascontiguousarray(sample.tiers.T)
-    if isinstance(family, NestedFamily) and (deep := ((tiers >= 0) & (tiers < tiers.max(0))).sum(0) > 1).any():
+    if isinstance(family, NestedFamily) and (deep := beat_another(tiers).sum(0) > 1).any():
         raise InputError(
             f"case {quoted(sample.data.cases[deep.argmax()])} says more than which is best, and under a nested logit a"
             " ranking is no product of best choices: keep only first choices, or use model 'mixed' or 'probit'"

@@ -7,6 +7,7 @@ from scipy.special import chdtrc, gammaln
 
 from jaxchoice.errors import InputError
 from jaxchoice.estimation.search import scaled_eigen
+from jaxchoice.estimation.stages import beat_another
 from jaxchoice.frames.sample import Sample
 
 
@@ -51,8 +52,7 @@ def chance_log_likelihood(sample: Sample) -> float:
 
 def outcome_checksum(sample: Sample) -> float:
     """From how often each alternative beat some other. It does not depend on the order of the cases."""
-    tiers = np.ascontiguousarray(sample.tiers.T)
-    wins = ((tiers >= 0) & (tiers < tiers.max(0))) @ sample.mass
+    wins = beat_another(np.ascontiguousarray(sample.tiers.T)) @ sample.mass
     return float(sample.hosts.sum(np.sqrt(2 + np.arange(len(wins))) @ wins))
 
 
