@@ -12,6 +12,8 @@ from jax import Array, lax
 from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import bucket, einsum
 
+_LONE_BLOCK_COST = 0.85  # groups of one block need no loop over their blocks
+
 
 def broadcast_batches(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
     """The common leading shape, where `ranks` says how many trailing axes of each array belong to one item."""
@@ -93,7 +95,12 @@ def block_size(group_sizes: np.ndarray, overhead: int, largest: int) -> int:
     """The round size that cuts ragged groups into blocks most cheaply, if a block costs `overhead` extra items."""
     sizes = [1 << power for power in range(largest.bit_length())]
     sizes += [3 * size // 2 for size in sizes if 16 <= size <= largest / 2]
-    return min(sizes, key=lambda size: (-(-group_sizes // size)).sum() * (size + overhead))
+
+    def cost(size: int) -> float:
+        blocks = -(-group_sizes // size)
+        return float(blocks.sum() * (size + overhead) * (_LONE_BLOCK_COST if blocks.max() <= 1 else 1))
+
+    return min(sizes, key=cost)
 
 
 def cut_into_blocks(

@@ -33,6 +33,10 @@ class _Change(NamedTuple):
     outputs: Any
 
 
+def _corner(array: Array) -> Array:
+    return array[(0,) * array.ndim]
+
+
 def _largest(tree: Any) -> Array:
     return jax.tree.reduce(jnp.maximum, jax.tree.map(lambda leaf: jnp.max(jnp.abs(leaf)), tree))
 
@@ -69,7 +73,9 @@ def iterate(
         size = jnp.where(jnp.isnan(ratio), jnp.nan, _largest(residual))
         return _Loop(state, residual, jnp.where(loop.turns < 0, jnp.inf, size), damping, ceiling, loop.turns + 1)
 
-    one, still = jnp.ones((), jax.tree.leaves(like)[0].dtype), jax.tree.map(jnp.zeros_like, like)
+    # Constants would all be ready to fill at once, and XLA would wake a second thread for them.
+    still = jax.tree.map(lambda leaf: 0 * leaf, like)
+    one = 1 + _corner(jax.tree.leaves(still)[0])
     first = _Loop(start, still, jnp.inf * one, one, one, jnp.array(0 if primed else -1, jnp.int32))
     last = lax.while_loop(lambda loop: (loop.size > tolerance) & (loop.turns < limit), advance, first)
     return Iterate(last.state, last.turns, last.size <= tolerance)
@@ -80,7 +86,7 @@ def _entangled(change: _Change) -> _Change:
 
     One flat vector would do too, but sharded parts would have to be gathered into it.
     """
-    zero = 0 * sum(leaf[(0,) * leaf.ndim] for leaf in jax.tree.leaves(change))
+    zero = 0 * sum(map(_corner, jax.tree.leaves(change)))
     return jax.tree.map(lambda leaf: leaf + zero, change)
 
 

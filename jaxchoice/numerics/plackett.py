@@ -19,10 +19,13 @@ from jaxchoice.numerics.rules import legendre
 _NODES = 16
 
 
-def _nodes(like: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss–Legendre nodes and weights, along a new first axis."""
-    nodes, weights = (part.astype(like.dtype).reshape(-1, *(1,) * like.ndim) for part in legendre(_NODES))
-    return nodes, weights
+def _nodes(like: Array) -> np.ndarray:
+    """Gauss–Legendre nodes, along a new first axis."""
+    return legendre(_NODES).nodes.astype(like.dtype).reshape(-1, *(1,) * like.ndim)
+
+
+def _integral(values: Array) -> Array:
+    return small.total(values, legendre(_NODES).weights)
 
 
 def _inverse_root(x: Array) -> Array:
@@ -35,16 +38,18 @@ def _pair_pdf(x: Array, y: Array, r: Array, steepness: Array) -> Array:
     return jnp.exp((r * x * y - (x * x + y * y) / 2) * steepness**2) * steepness / (2 * math.pi)
 
 
-def _pair_cdf(x: Array, y: Array, r: Array) -> Array:
+def _pair_cdf(x: Array, r: Array) -> Array:
     """Integrates over `w`, with `w⁴ = (1 - |r|) / (1 + |r|)`: that crowds the nodes where `|r|` nears 1."""
-    sign, (nodes, weights) = jnp.where(r < 0, -1, 1).astype(r.dtype), _nodes(r)
+    sign = jnp.where(r < 0, -1, 1).astype(r.dtype)
     end = jnp.sqrt(jnp.sqrt((1 - sign * r) / (1 + sign * r)))
-    w = end + (1 - end) * nodes
+    along, across = (small.stored((x[0] + side * x[1]) ** 2 / 8) for side in (sign, -sign))
+    w = end + (1 - end) * _nodes(along)
     ratio = w**4
     shared = 1 / (ratio * (1 + ratio))
-    exponent = (1 + ratio) * ((x + sign * y) ** 2 + (x - sign * y) ** 2 * (1 + ratio) * shared) / 8
-    integral = small.total(weights * w * ratio * shared * jnp.exp(-exponent))
-    return cdf(x) * cdf(y) + sign * (1 - end) * integral * (2 / math.pi)
+    exponent = (1 + ratio) * (along + across * (1 + ratio) * shared)
+    integral = _integral(w * ratio * shared * jnp.exp(-exponent))
+    apart = cdf(x)
+    return apart[0] * apart[1] + sign * (1 - end) * integral * (2 / math.pi)
 
 
 def _determinant(rxy: Array, rxz: Array, ryz: Array) -> Array:
@@ -63,34 +68,36 @@ def _bivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     rest = 1 - rho * rho
     steepness = _inverse_root(rest)
     edges = (1 - small.eye_like(r)) * _pair_pdf(x[0], x[1], rho, steepness)
-    return _pair_cdf(x[0], x[1], rho), cdf((x[::-1] - rho * x) * steepness), edges, rest
+    return _pair_cdf(x, rho), cdf((x[::-1] - rho * x) * steepness), edges, rest
 
 
 def _switched_on(x: Array, r01: Array, r02: Array, r12: Array, det: Array) -> Array:
     """What the first variable's correlations add, on nodes crowded towards the singularity beyond their values."""
-    room, (nodes, weights) = det / (1 - r12 * r12), _nodes(det)
+    room = det / (1 - r12 * r12)
     low, high = jnp.sqrt(jnp.sqrt(room)), jnp.sqrt(jnp.sqrt(1 + room))
-    root = low + (high - low) * nodes
+    root = low + (high - low) * _nodes(det)
     first, second = (1 + room - root**4) * r01, (1 + room - root**4) * r02
     inverse_root_det = _inverse_root(_determinant(first, second, r12))
     change = r01 * _edge(x[0], x[1], x[2], first, second, r12, inverse_root_det)
     change += r02 * _edge(x[0], x[2], x[1], second, first, r12, inverse_root_det)
-    return 4 * (high - low) * small.total(weights * root**3 * change)
+    return 4 * (high - low) * _integral(root**3 * change)
 
 
 def _trivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
-    # Row i of each holds variable i's part, in cyclic order, so that one traced formula serves all three.
-    own, following, last = np.arange(3), np.array([1, 2, 0]), np.array([2, 0, 1])
-    y, z = small.take(x, following), small.take(x, last)
-    rxy, rxz, ryz = small.take(r, own, following), small.take(r, own, last), small.take(r, following, last)
-    by_y, by_z = _inverse_root(1 - rxy * rxy), _inverse_root(1 - rxz * rxz)
-    faces = _pair_cdf((y - rxy * x) * by_y, (z - rxz * x) * by_z, (ryz - rxy * rxz) * by_y * by_z)
+    # Column i conditions on variable i, and a fourth leaves the first out. One formula for all keeps XLA's graph so
+    # narrow that it stays on one thread: waking another costs more than a small block does.
+    order = np.array([[0, 1, 2, 0], [1, 2, 0, 1], [2, 0, 1, 2]])
+    xyz, rs = small.take(x, order), small.take(r, order[[0, 0, 1]], order[[1, 2, 2]])
+    given = rs[:2] * np.array([1, 1, 1, 0], x.dtype).reshape(4, *(1,) * (x.ndim - 1))
+    by = _inverse_root(1 - given * given)
+    others = small.stored((xyz[1:] - given * xyz[0]) * by)
+    pairs = small.stored(_pair_cdf(others, (rs[2] - given[0] * given[1]) * by[0] * by[1]))
     r01, r02, r12 = r[0, 1], r[0, 2], r[1, 2]
     det = _determinant(r01, r02, r12)
-    probability = cdf(x[0]) * _pair_cdf(x[1], x[2], r12) + _switched_on(x, r01, r02, r12, det)
-    edges = small.stored(_edge(x, y, z, rxy, rxz, ryz, _inverse_root(det)))
+    probability = small.stored(cdf(x[0]) * pairs[3] + _switched_on(x, r01, r02, r12, det))
+    edges = small.stored(_edge(*xyz[:, :3], *rs[:, :3], _inverse_root(det)))
     edges = (1 - small.eye_like(r)) * small.take(edges, np.array([[0, 0, 2], [0, 0, 1], [2, 1, 0]]))
-    return probability, faces, edges, det / (1 - jnp.minimum(jnp.minimum(r01 * r01, r02 * r02), r12 * r12))
+    return probability, pairs[:3], edges, det / (1 - jnp.minimum(jnp.minimum(r01 * r01, r02 * r02), r12 * r12))
 
 
 def _standardized(mean: Array, cov: Array) -> tuple[Array, Array, Array]:

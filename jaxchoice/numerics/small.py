@@ -50,9 +50,10 @@ def inner(x: Array, y: Array) -> Array:
     return matvec(x[None], y)[0]
 
 
-def total(x: Array) -> Array:
-    """The sum over the first axis, as a product: XLA's CPU reductions would run what feeds them unvectorised."""
-    return dot(jnp.ones((1, len(x)), x.dtype), x.reshape(len(x), -1)).reshape(x.shape[1:])
+def total(x: Array, weights: np.ndarray | None = None) -> Array:
+    """The weighted sum over the first axis, as a product: XLA's CPU reductions leave what feeds them unvectorised."""
+    row = jnp.ones(len(x), x.dtype) if weights is None else weights.astype(x.dtype)
+    return dot(row[None], x.reshape(len(x), -1)).reshape(x.shape[1:])
 
 
 def added(x: Array) -> Array:

@@ -70,23 +70,31 @@ def write_block(tree: Any, blocks: Any, first: Array) -> Any:
     return jax.tree.map(write, tree, blocks)
 
 
-def _nothing(belief: Gaussian) -> tuple[Information, Array]:
-    """The information and the log evidence of no observations."""
-    return Information(jnp.zeros_like(belief.cov), jnp.zeros_like(belief.mean)), jnp.zeros((), belief.mean.dtype)
+def _unpacked(rows: Rows, error_cov: Array) -> Blocks:
+    """`make_blocks` for a slice. XLA would otherwise fuse the slicing into each reader, and not vectorise those."""
+    return make_blocks(jax.tree.map(lambda part: small.stored(part.astype(error_cov.dtype)), rows), error_cov)
+
+
+def _lone_block(data: Inequalities, error_cov: Array, periods: tuple[Any, Any]) -> Blocks:
+    """The block of a range that has at most one. Reading it before the sweeps spares each of them a loop."""
+    first, last = data.span(data.rows, *periods)
+    rows = read_block(data.rows, first)
+    return _unpacked(rows._replace(levels=jnp.where(last > first, rows.levels, -1)), error_cov)
 
 
 def update(
     prior: Gaussian, data: Inequalities, error_cov: Array, periods: tuple[Any, Any], scratch: Information, method: EP
 ) -> Update:
     """Sweep the blocks of a half-open range of `periods` until they converge. `scratch` is room for their sites."""
+    lone = _lone_block(data, error_cov, periods) if data.mesh is None and len(scratch.shift) == 1 else None
 
     def on_device(shared: Any, rows: Rows, sites: Information) -> tuple[tuple[Information, Array], Information]:
         error_cov, periods, posterior, damping, turn = shared
         first, last = data.span(rows, *periods)
 
-        def visit(index: Array, carry: tuple[Any, Information]) -> tuple[Any, Information]:
+        def visit(index: Any, carry: tuple[Any, Information]) -> tuple[Any, Information]:
             sums, sites = carry
-            block = make_blocks(read_block(rows, first + index), error_cov)
+            block = _unpacked(read_block(rows, first + index), error_cov) if lone is None else lone
             # Unless the old sites are read only once, XLA copies all sites before it writes one block.
             old = jax.tree.map(lambda site: small.stored(jnp.where(turn == 0, 0, site)), read_block(sites, index))
             refreshed = method.refresh(data, block, old, jax.tree.map(lambda x: x[None], posterior))
@@ -94,7 +102,9 @@ def update(
             parts = summed(block, new), refreshed.log_correction
             return jax.tree.map(lambda total, part: total + part[0], sums, parts), write_block(sites, new, index)
 
-        return lax.fori_loop(0, last - first, visit, (_nothing(posterior), sites))
+        nothing = Information(jnp.zeros_like(posterior.cov), jnp.zeros_like(posterior.mean))
+        start = (nothing, jnp.zeros((), error_cov.dtype)), sites
+        return lax.fori_loop(0, last - first, visit, start) if lone is None else visit(0, start)
 
     def sweep(state: tuple[Any, ...], damping: Array, turn: Array) -> tuple[tuple[Any, ...], Array]:
         posterior, _, _, sites, log_normaliser = state
@@ -104,8 +114,8 @@ def update(
         state = updated, information, log_normaliser + correction, sites, next_normaliser
         return state, displacement(posterior, updated)
 
-    nothing, zero = _nothing(prior)
-    start = prior, nothing, zero, scratch, zero
+    zero = 0 * prior.mean[0]  # not a constant, for the reason that `iterate` gives
+    start = prior, Information(zero * prior.cov, zero * prior.mean), zero, scratch, zero
     done = iterate(sweep, start, displacement(prior, prior), method.tolerance_for(zero), method.max_sweeps)
     posterior, information, log_evidence, sites, _ = done.state
     return Update(posterior, information, log_evidence, sites, done.turns, done.converged)
