@@ -126,12 +126,6 @@ def test_a_dynamic_fit_of_a_table(devices):
     assert_same(*(fit.paths().to_numpy() for fit in fits))
 
 
-def test_cpu_devices_that_would_starve_each_other_are_refused(devices, monkeypatch):
-    monkeypatch.setenv("PJRT_NPROC", str(len(devices)))
-    with pytest.raises(jc.InputError, match="PJRT_NPROC=6"):
-        jc.Observations.from_choices(np.zeros((9, 5, 1)), np.zeros(9), devices=devices)
-
-
 def test_bad_requests(devices):
     model, observations, _ = both(devices)
     covariates, key = observations.covariates, jax.random.key(0)

@@ -12,8 +12,8 @@ from jaxchoice.dynamic.model import DynamicProbit, prepared
 from jaxchoice.dynamic.results import Filtered
 from jaxchoice.dynamic.sampled import Report, sampled_result
 from jaxchoice.numerics import gaussian
-from jaxchoice.numerics.arrays import is_covariance
 from jaxchoice.numerics.compiling import compiled
+from jaxchoice.numerics.covariances import is_covariance
 from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.numerics.normal import CERTAIN
 from jaxchoice.numerics.truncated import Proposal

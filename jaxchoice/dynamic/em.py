@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchoice.dynamic.model import DynamicProbit
+from jaxchoice.numerics import linear
 from jaxchoice.numerics.arrays import diagonal, dot, symmetric
 from jaxchoice.numerics.differences import difference_form
 from jaxchoice.numerics.gaussian import Gaussian
@@ -61,7 +62,8 @@ def with_still_coefficients_filled(drift_cov: Array) -> Array:
 
 
 def _log_density(cov: Array, squares: Array, count: Array | int) -> Array:
-    return -jnp.sum(count * jnp.linalg.slogdet(cov)[1] + diagonal(jnp.linalg.solve(cov, squares)).sum(-1)) / 2
+    relative, log_det, _ = linear.solve(cov, squares)
+    return -jnp.sum(count * log_det + diagonal(relative).sum(-1)) / 2
 
 
 def expected_log_density(model: DynamicProbit, known: Expectations, free: tuple[str, ...]) -> Array:

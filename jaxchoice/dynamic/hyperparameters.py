@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxchoice.dynamic.model import DynamicProbit
 from jaxchoice.errors import InputError
+from jaxchoice.numerics import linear
 from jaxchoice.numerics.arrays import diagonal, dot, symmetric
 from jaxchoice.numerics.differences import centred_form, contrast_basis, difference_form
 from jaxchoice.observations import Inequalities
@@ -82,7 +83,7 @@ class Coordinates:
         n, d = self.n_alternatives, self.n_alternatives - 1
         shear = jnp.eye(d, dtype=point.dtype).at[np.tril_indices(d, -1)].set(point[d - 1 :])
         reshaping = shear * jnp.exp(dot(contrast_basis(d).astype(point.dtype), point[: d - 1]))
-        root = dot(jnp.linalg.cholesky(difference_form(start.error_cov, n)), reshaping)
+        root = dot(linear.cholesky(difference_form(start.error_cov, n)), reshaping)
         cov = symmetric(dot(root, root.T))
         log_prior = -d * jnp.log(jnp.sum(reshaping**2) / d)
         if len(start.error_cov) == d:

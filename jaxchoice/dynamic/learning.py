@@ -20,8 +20,9 @@ from jaxchoice.dynamic.padding import at_rest_after, padded, trimmed, trimmed_mo
 from jaxchoice.dynamic.results import Posterior
 from jaxchoice.errors import ConvergenceError, InputError, Status
 from jaxchoice.numerics import lbfgs
-from jaxchoice.numerics.arrays import float_dtype, is_covariance, is_traced
+from jaxchoice.numerics.arrays import float_dtype, is_traced
 from jaxchoice.numerics.compiling import compiled
+from jaxchoice.numerics.covariances import is_covariance
 from jaxchoice.numerics.gaussian import Gaussian, Information
 from jaxchoice.observations import Inequalities, Observations
 from jaxchoice.posterior.ep import EP

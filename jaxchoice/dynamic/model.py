@@ -8,14 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxchoice.errors import InputError
-from jaxchoice.numerics.arrays import (
-    as_array,
-    float_dtype,
-    is_covariance,
-    require_covariance,
-    require_finite,
-    symmetric,
-)
+from jaxchoice.numerics.arrays import as_array, float_dtype, require_finite, symmetric
+from jaxchoice.numerics.covariances import is_covariance, require_covariance
 from jaxchoice.numerics.differences import require_form
 from jaxchoice.numerics.gaussian import Gaussian
 

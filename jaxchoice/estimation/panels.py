@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxchoice.estimation.cases import Cases, items_at_once
 from jaxchoice.estimation.covariates import Covariates
 from jaxchoice.estimation.stages import Stages, log_probability, shares
-from jaxchoice.numerics import small
+from jaxchoice.numerics import linear, small
 from jaxchoice.numerics.arrays import bucket, einsum
 from jaxchoice.numerics.batching import cut_into_blocks
 
@@ -138,12 +138,12 @@ def adapted(point: Array, panel: Panel, start: Proposal, mixing: Mixing) -> Prop
         information = einsum("djsct,ejsct->cde", deviations * (chances * panel.repeats), deviations)
         curvature = eye + panel.by_person(einsum("cda,cde,ceb->cab", jacobian, information, jacobian))
         value = panel.by_person(value[:, 0]) - jnp.sum(z * z, 1) / 2
-        return value, panel.by_person(gradient) - z, jnp.linalg.cholesky(curvature)
+        return value, panel.by_person(gradient) - z, linear.cholesky(curvature)
 
     def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
         centre, spread, best, step, gain, turn = state
         value, gradient, factor = probe(centre + step)
-        new_spread = jax.scipy.linalg.solve_triangular(factor, jnp.broadcast_to(eye, factor.shape), lower=True).mT
+        new_spread = jnp.tril(linear.inverse(factor)).mT
         whitened = einsum("cde,cd->ce", new_spread, gradient)
         new_gain = jnp.sum(whitened**2, 1)
         better = (value >= best) & jnp.isfinite(new_gain)

@@ -17,7 +17,6 @@ from jaxchoice.models.probit import EXACT_ALTERNATIVES, Probit
 from jaxchoice.numerics import small
 from jaxchoice.numerics.arrays import einsum
 from jaxchoice.numerics.orthant import is_sampled, orthant_terms
-from jaxchoice.numerics.sharding import require_spare_thread
 from jaxchoice.observations.inequalities import ordered_pairs
 
 # A diagonal entry of the factor stops here, where the covariance is as good as singular.
@@ -111,9 +110,6 @@ class _ProbitLikelihood(IndependentCases):
             bool(cases.hosts.max(tied.any())),
         )
         self._family, self.draws = family, family.points if is_sampled(dimension, any_tied) else None
-
-        if self.draws is not None:
-            require_spare_thread(cases.hosts.own)
 
         def observe(tiers: np.ndarray) -> tuple[Any, int]:
             pairs = tuple(part[:, :dimension].T.astype(np.int32) for part in ordered_pairs(tiers.T)[:3])

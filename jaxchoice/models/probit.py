@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import Component, leader_sets
-from jaxchoice.numerics.arrays import dot, require_covariance, symmetric
+from jaxchoice.numerics.arrays import dot, symmetric
+from jaxchoice.numerics.covariances import require_covariance
 from jaxchoice.numerics.differences import full_form, require_form
 from jaxchoice.numerics.gaussian import covariance_root
 from jaxchoice.numerics.normal import cdf

@@ -57,21 +57,6 @@ def diagonal(matrix: Array) -> Array:
     return jnp.diagonal(matrix, axis1=-2, axis2=-1)
 
 
-def is_covariance(matrix: Any, singular_ok: bool = False) -> Any:
-    """For each matrix in `[..., d, d]`, whether it is finite, symmetric and positive (semi)definite."""
-    xp = matrix.__array_namespace__()
-    eps, eye = np.finfo(matrix.dtype).eps, xp.eye(matrix.shape[-1], dtype=matrix.dtype)
-    finite = xp.all(xp.isfinite(matrix), axis=(-2, -1))
-    matrix = xp.where(finite[..., None, None], matrix, eye)
-    # Judged as correlations, so that the answer does not depend on units.
-    variance = xp.diagonal(matrix, axis1=-2, axis2=-1)
-    sd = xp.sqrt(xp.where(variance == 0, 1, xp.abs(variance)))
-    scaled = matrix / sd[..., None] / sd[..., None, :]
-    is_symmetric = xp.all(xp.abs(scaled - scaled.mT) < 1e-3, axis=(-2, -1))
-    smallest, rounding = xp.linalg.eigvalsh(scaled)[..., 0], 4 * matrix.shape[-1] * eps
-    return finite & is_symmetric & (smallest > (-64 * rounding if singular_ok else rounding))
-
-
 def first_place(name: str, faulty: Any) -> str:
     """`name` with the index of the first true entry, such as `cov[3]`."""
     index = np.argwhere(faulty)[0].tolist()
@@ -88,18 +73,3 @@ def require_finite(name: str, array: Any) -> None:
     """Raise unless `array` is finite or traced."""
     if not is_traced(array) and not (finite := np.isfinite(np.asarray(array))).all():
         raise InputError(f"{first_place(name, ~finite)} is not finite")
-
-
-def require_covariance(name: str, matrix: Any, singular_ok: bool = False) -> None:
-    """Raise unless `matrix` holds covariances or is traced."""
-    if is_traced(matrix):
-        return
-    require_finite(name, matrix)
-    matrix = np.asarray(matrix, float_dtype(matrix))
-    if matrix.size and not (valid := is_covariance(matrix, singular_ok)).all():
-        faulty = matrix[~valid][0]
-        if is_covariance(faulty + faulty.T, singular_ok):
-            raise InputError(f"{first_place(name, ~valid)} is not symmetric, so it is no positive definite covariance")
-        wanted = "positive definite or semidefinite" if singular_ok else "positive definite"
-        smallest = np.linalg.eigvalsh((faulty + faulty.T) / 2)[0]
-        raise InputError(f"{first_place(name, ~valid)} is not {wanted}: its smallest eigenvalue is {smallest:.3g}")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import lu_factor, lu_solve
 
+from jaxchoice.numerics import linear
 from jaxchoice.numerics.arrays import diagonal, dot, symmetric
 
 
@@ -24,12 +24,11 @@ class Information(NamedTuple):
 
 def condition(prior: Gaussian, factor: Information) -> tuple[Gaussian, Array]:
     """The normalised product of `prior` and `factor`, and the log of its normaliser."""
-    lu = lu_factor(jnp.eye(len(prior.mean), dtype=prior.cov.dtype) + dot(prior.cov, factor.precision))
-    cov = symmetric(lu_solve(lu, prior.cov))
-    pull = factor.shift - dot(factor.precision, prior.mean)
+    gain = jnp.eye(len(prior.mean), dtype=prior.cov.dtype) + dot(prior.cov, factor.precision)
+    cov, log_det, _ = linear.solve(gain, prior.cov.astype(gain.dtype))
+    cov, pull = symmetric(cov), factor.shift - dot(factor.precision, prior.mean)
     move = dot(cov, pull)
-    log_normaliser = jnp.sum((prior.mean * (factor.shift + pull) + pull * move) / 2 - jnp.log(diagonal(lu[0]) ** 2) / 4)
-    return Gaussian(prior.mean + move, cov), log_normaliser
+    return Gaussian(prior.mean + move, cov), (jnp.sum(prior.mean * (factor.shift + pull) + pull * move) - log_det) / 2
 
 
 def push_forward(belief: Gaussian, matrix: Array, noise_cov: Array) -> Gaussian:
@@ -41,7 +40,7 @@ def push_forward(belief: Gaussian, matrix: Array, noise_cov: Array) -> Gaussian:
 def pull_back(factor: Information, matrix: Array, noise_cov: Array) -> Information:
     """What a factor on `matrix @ x + noise` says about `x`."""
     blur = jnp.eye(len(matrix), dtype=matrix.dtype) + dot(factor.precision, noise_cov)
-    solved = dot(matrix.T, jnp.linalg.solve(blur, jnp.column_stack(factor)))
+    solved = dot(matrix.T, linear.solve(blur, jnp.column_stack(factor).astype(blur.dtype))[0])
     return Information(symmetric(dot(solved[:, :-1], matrix)), solved[:, -1])
 
 

@@ -7,9 +7,9 @@ Averaging that is smooth, so it converges faster than counting and can be differ
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import ndtri
 
+from jaxchoice.numerics import linear
 from jaxchoice.numerics.arrays import dot
 from jaxchoice.numerics.differences import contrast_basis
 from jaxchoice.numerics.normal import cdf
@@ -26,8 +26,8 @@ def sampled_ranks(mean: Array, cov: Array, present: Array, top: int, points: int
     """
     n, dtype = len(mean), mean.dtype
     basis = contrast_basis(n).astype(dtype)
-    chol = jnp.linalg.cholesky(dot(basis.T, dot(cov, basis)))
-    colour, whiten = dot(basis, chol), solve_triangular(chol, basis.T, lower=True).T
+    chol = linear.cholesky(dot(basis.T, dot(cov, basis)))
+    colour, whiten = dot(basis, chol), dot(basis, linear.inverse(chol).T)
     precision = jnp.sum(whiten**2, 1, keepdims=True)
     mean = mean - jnp.max(jnp.where(present, mean, -jnp.inf))
     index, place = jnp.arange(n), jnp.arange(min(top + 1, n))[:, None]

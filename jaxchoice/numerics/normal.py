@@ -9,8 +9,7 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import ndtri
+from jax import Array, lax
 
 from jaxchoice.numerics.arrays import is_single
 
@@ -29,12 +28,34 @@ _DENOMINATOR = (
     0.10392259705818233, 0.35574873422326575, 0.8939331644956489, 1.582060043781659, 1.7923539759425156, 1.0,
 )  # fmt: skip
 
+# A minimax fit of -Φ⁻¹(p) / s in s = √(-2 log p) - √(2 log 2), for 1e-164 < p <= 1/2. Its relative error is 5.6e-15.
+_QUANTILE_NUMERATOR = (
+    1.6243712639400491e-07, 2.2475095746993163e-05, 0.0009193303768027764, 0.01613744971037339, 0.14591768297009916,
+    0.7521294264142201, 2.296532800552715, 4.0777155413407975, 3.8470239352605597, 1.4756646266355977,
+)  # fmt: skip
+_QUANTILE_DENOMINATOR = (
+    1.6243622541067755e-07, 2.2284455439999694e-05, 0.0008941833084794893, 0.01519794624108585, 0.13162257958229626,
+    0.6456818841728906, 1.8667390103292685, 3.123897419974036, 2.771021242516405, 1.0,
+)  # fmt: skip
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+
 
 def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     value = coefficients[0] * x + coefficients[1]
     for coefficient in coefficients[2:]:
         value = value * x + coefficient
     return value
+
+
+def _log(x: Array) -> Array:
+    """For positive, normal numbers and NaN. In float64, XLA 0.10 would call the C library for each, 7 times slower."""
+    if is_single(x):
+        return jnp.log(x)
+    bits = lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = lax.bitcast_convert_type(bits - (exponent << 52), x.dtype)
+    s = (mantissa - 1) / (mantissa + 1)
+    return s * _polynomial(tuple(2 / odd for odd in range(19, 0, -2)), s * s) + exponent * math.log(2) + 0 * x
 
 
 @jax.jit
@@ -68,7 +89,7 @@ def _cdf_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arra
 def log_cdf(x: Array) -> Array:
     """log Φ(x), with absolute accuracy above zero and relative accuracy below."""
     rate = jnp.abs(x) + _excess(jnp.abs(x))
-    return jnp.log(jnp.where(x < 0, 1 / rate, 1 - pdf(x) / rate)) - jnp.where(x < 0, x * x / 2 + _LOG_ROOT_TWO_PI, 0)
+    return _log(jnp.where(x < 0, 1 / rate, 1 - pdf(x) / rate)) - jnp.where(x < 0, x * x / 2 + _LOG_ROOT_TWO_PI, 0)
 
 
 @log_cdf.defjvp
@@ -94,27 +115,37 @@ def _hazard_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Ar
 
 
 @jax.jit
-def _truncated_quantile(x: Array, upper: Array) -> tuple[Array, Array]:
-    """`truncated_quantile`, and its derivative in `x`."""
-    edge = 6.0 if is_single(x) else 25.0
-    far = x < -edge
-    near, depth = jnp.where(far, -edge, x), jnp.where(far, -x, edge)
-    quantile = -ndtri(upper * cdf(near))
-    slope = -upper * jnp.exp((quantile - near) * (quantile + near) / 2)
-    # Far out, the log of the upper tail is quadratic over the short distance that a draw can go.
-    excess, drop = _excess(depth), -2 * jnp.log(upper)
-    rate = depth + excess
-    rate_there = jnp.sqrt(rate * (rate + excess * drop))
-    return jnp.where(far, depth + drop / (rate + rate_there), quantile), jnp.where(far, -rate / rate_there, slope)
+def quantile(p: Array) -> Array:
+    """Φ⁻¹(p), for 1e-164 < p < 1."""
+    s = jnp.sqrt(-2 * _log(jnp.minimum(p, 1 - p))) - math.sqrt(2 * math.log(2))
+    return jnp.where(p < 0.5, -s, s) * _polynomial(_QUANTILE_NUMERATOR, s) / _polynomial(_QUANTILE_DENOMINATOR, s)
+
+
+def _far(x: Array) -> Array:
+    return x < (-6 if is_single(x) else -25)
 
 
 @jax.custom_jvp
+@jax.jit
 def truncated_quantile(x: Array, upper: Array) -> Array:
     """The value that a normal kept above `-x` exceeds with probability `upper`, which counts as a constant."""
-    return _truncated_quantile(x, upper)[0]
+    # Far out, the log of the upper tail is quadratic over the short distance that a draw can go.
+    excess, drop = _excess(jnp.abs(x)), -2 * _log(upper)
+    rate = jnp.abs(x) + excess
+    step = drop / (rate + jnp.sqrt(rate * (rate + excess * drop)))
+    return jnp.where(_far(x), step - x, -quantile(upper * cdf(x)))
+
+
+@jax.jit
+def truncated_slope(x: Array, upper: Array, value: Array) -> Array:
+    """The derivative in `x` of the `value` of `truncated_quantile`."""
+    far, excess = _far(x), _excess(jnp.abs(x))
+    rate = jnp.abs(x) + excess
+    near = upper * jnp.exp(jnp.where(far, 0, (value - x) * (value + x) / 2))
+    return -jnp.where(far, jnp.sqrt(rate / (rate - 2 * excess * jnp.log(upper))), near)
 
 
 @truncated_quantile.defjvp
 def _truncated_quantile_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    quantile, slope = _truncated_quantile(*primals)
-    return quantile, slope * tangents[0]
+    value = truncated_quantile(*primals)
+    return value, truncated_slope(*primals, value) * tangents[0]

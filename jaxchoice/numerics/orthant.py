@@ -12,9 +12,10 @@ from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import InputError
-from jaxchoice.numerics import normal, plackett, rules, small, tails, tilting
-from jaxchoice.numerics.arrays import as_array, float_dtype, require_covariance, require_finite, symmetric
+from jaxchoice.numerics import normal, plackett, rules, sequential, small, tails, tilting
+from jaxchoice.numerics.arrays import as_array, float_dtype, require_finite, symmetric
 from jaxchoice.numerics.batching import map_batch
+from jaxchoice.numerics.covariances import require_covariance
 
 CLOSED_FORM_DIMENSIONS = 3
 MOST_DIMENSIONS = 63  # that models ask for, once for each case
@@ -36,7 +37,7 @@ class Terms(NamedTuple):
 
 def _reordered(mean: Array, cov: Array, rule: rules.Rule) -> Array:
     order = tilting.best_order(mean, cov)
-    return tilting.log_probability(mean[order], cov[order][:, order], rule)
+    return sequential.log_probability(mean[order], cov[order][:, order], rule)
 
 
 def _differentiated(log_probability: Callable[..., Array], *batch: Array | None) -> Terms:
@@ -131,7 +132,7 @@ def orthant_terms(mean: Array, cov: Array, levels: Array, tied: bool, points: in
     if not is_sampled(len(mean), tied):
         return _closed_form(mean, cov)
     rule = rules.sobol(len(mean) - 1, points)
-    sampled = partial(_differentiated, lambda mean, cov, levels: tilting.log_probability(mean, cov, rule, levels))
+    sampled = partial(_differentiated, lambda mean, cov, levels: sequential.log_probability(mean, cov, rule, levels))
     return jax.checkpoint(sampled)(mean, cov, levels if tied else None)
 
 

@@ -95,7 +95,8 @@ def _trivariate(x: Array, r: Array) -> tuple[Array, Array, Array, Array]:
     r01, r02, r12 = r[0, 1], r[0, 2], r[1, 2]
     det = _determinant(r01, r02, r12)
     probability = small.stored(cdf(x[0]) * pairs[3] + _switched_on(x, r01, r02, r12, det))
-    edges = small.stored(_edge(*xyz[:, :3], *rs[:, :3], _inverse_root(det)))
+    (own, y, z), (rxy, rxz, ryz) = xyz[:, :3], rs[:, :3]
+    edges = small.stored(_edge(own, y, z, rxy, rxz, ryz, _inverse_root(det)))
     edges = (1 - small.eye_like(r)) * small.take(edges, np.array([[0, 0, 2], [0, 0, 1], [2, 1, 0]]))
     return probability, pairs[:3], edges, det / (1 - jnp.minimum(jnp.minimum(r01 * r01, r02 * r02), r12 * r12))
 

@@ -3,7 +3,6 @@
 A `mesh` of None means one device, and then every function here does the plain thing.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,18 +29,6 @@ def mesh_of(devices: Sequence[Any] | None) -> Mesh | None:
     if set(hosts) != {jax.process_index()} and np.ptp(np.bincount(hosts, minlength=jax.process_count())):
         raise InputError("devices must all be this host's own, or the same number from every host")
     return Mesh(np.array(sorted(devices, key=lambda device: device.process_index)), _AXIS, (AxisType.Auto,))
-
-
-def require_spare_thread(mesh: Mesh | None) -> None:
-    """On a CPU, batched LAPACK calls wait for the pool that runs the devices, for ever if they have filled it."""
-    if mesh is None or own_shards(mesh) == 1 or mesh.local_devices[0].platform != "cpu":
-        return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if int(os.environ.get("PJRT_NPROC", os.environ.get("NPROC", cores))) <= own_shards(mesh):
-        raise InputError(
-            f"with more than four alternatives or a tie in the middle, {own_shards(mesh)} CPU devices need more threads"
-            f" than that: use fewer, or start Python with PJRT_NPROC={2 * own_shards(mesh)}"
-        )
 
 
 def own_shards(mesh: Mesh | None) -> int:

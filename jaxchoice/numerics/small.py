@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxchoice.numerics import linear
 from jaxchoice.numerics.arrays import dot
 
 UNROLLED = 8
+_MOST_ELIMINATED = 16  # beyond this size, one LAPACK call for each matrix is faster
 
 
 def merge_batch(tree: Any) -> Any:
@@ -90,8 +92,8 @@ def inverse(a: Array) -> tuple[Array, Array]:
     size = len(a)
     if size > 3:
         stacked = jnp.moveaxis(a, (0, 1), (-2, -1))
-        sign, log_det = jnp.linalg.slogdet(stacked)
-        return jnp.moveaxis(jnp.linalg.inv(stacked), (-2, -1), (0, 1)), log_det + jnp.log(sign)
+        inverted, log_det, sign = linear.solve(stacked, jnp.broadcast_to(jnp.eye(size, dtype=a.dtype), stacked.shape))
+        return jnp.moveaxis(inverted, (-2, -1), (0, 1)), log_det + jnp.log(sign)
     if size == 1:
         return 1 / a, jnp.log(a[0, 0])
     column, row = np.indices((size, size))
@@ -115,9 +117,18 @@ def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[A
     return (inverted, log_det), (-(relative[:, :, None] * inverted).sum(1), diagonal(relative).sum(0))
 
 
-def solve(a: Array, x: Array) -> Array:
-    """For one matrix `[d, d]` and one vector."""
-    return jnp.linalg.solve(a, x) if len(a) > 3 else matvec(inverse(a)[0], x)
+def solve(a: Array, x: Array, pivoting: bool) -> Array:
+    """For one matrix `[d, d]` and one vector. A definite matrix, even times a diagonal one, needs no `pivoting`."""
+    if len(a) <= 3:
+        return matvec(inverse(a)[0], x)
+    if pivoting or len(a) > _MOST_ELIMINATED:
+        return linear.solve(a, x[:, None])[0][:, 0]
+
+    def eliminate(k: Array, rows: Array) -> Array:
+        pivot = rows[k] / rows[k, k]
+        return jnp.where(jnp.arange(len(a))[:, None] == k, pivot, rows - stored(rows[:, k, None]) * pivot)
+
+    return jax.lax.fori_loop(0, len(a), eliminate, jnp.column_stack([a, x]))[:, -1]
 
 
 def cholesky(a: Array) -> Array:

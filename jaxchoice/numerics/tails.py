@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxchoice.numerics import normal, rules, small, tilting
+from jaxchoice.numerics import normal, rules, sequential, small, tilting
 from jaxchoice.numerics.arrays import dot
 
 _NODES = 20
@@ -37,7 +37,7 @@ def orthant_terms(mean: Array, cov: Array) -> tuple[Array, Array, Array]:
     rule, is_last = rules.hermite(len(mean) - 1, _NODES), np.arange(len(mean)) == len(mean) - 1
 
     # The last variable is not drawn: given the others, its probability and moments have closed forms.
-    log_weights, z = tilting.propose(mean[:, None], chol, tilt, rule.nodes)
+    log_weights, z = sequential.propose(mean[:, None], chol, tilt, rule.nodes)
     margin = z[-1] / chol[-1, -1]
     rate, shrinkage = normal.hazard(margin)
     log_weights += normal.log_cdf(margin) + np.log(rule.weights).astype(mean.dtype)

@@ -1,8 +1,8 @@
-"""One orthant probability in any dimension and any tail, by sequential conditioning with minimax tilting.
+"""The minimax tilt and the order of the inequalities, with which `sequential` is accurate in any tail.
 
 With `z = mean + L x`, each `x[k]` in turn is drawn above the bound that the earlier ones leave, from a normal shifted
 by `tilt[k]`. The tilt is the saddle point of the log weight (Botev 2017), which keeps the weights nearly equal however
-small the probability is. The nodes are fixed, so the estimate is smooth, and autodiff gives its exact derivatives.
+small the probability is.
 
 `levels` extends this to order constraints with ties: `z[k]` must exceed every entry of level `levels[k] - 1`. Level 0
 is unconstrained, and includes the constant zero. Levels rise along `z`; negative ones come last and are ignored.
@@ -10,7 +10,6 @@ is unconstrained, and includes the constant zero. Levels rise along `z`; negativ
 
 from collections.abc import Callable
 from itertools import permutations
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +17,9 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import logsumexp
 
-from jaxchoice.numerics import small
+from jaxchoice.numerics import linear, small
 from jaxchoice.numerics.arrays import dot
-from jaxchoice.numerics.normal import CERTAIN, hazard, log_cdf, truncated_quantile
-from jaxchoice.numerics.rules import Rule
+from jaxchoice.numerics.normal import CERTAIN, hazard, log_cdf
 
 _NEWTON_STEPS = 60
 
@@ -38,7 +36,7 @@ def _newton_root(
     def solve(function: Callable[[Array], Array], start: Array) -> Array:
         def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             point, _, count = state
-            step = small.solve((jacobian or jax.jacfwd(function))(point), function(point))
+            step = small.solve((jacobian or jax.jacfwd(function))(point), function(point), pivoting=jacobian is None)
             size = jnp.max(jnp.abs(step) / (1 + jnp.abs(point)))
             if jacobian is None:
                 trials = point - 0.5 ** jnp.arange(8, dtype=point.dtype)[:, None] * step
@@ -48,7 +46,7 @@ def _newton_root(
         state = start, jnp.array(jnp.inf, start.dtype), jnp.array(0)
         return lax.while_loop(lambda s: (s[1] > tolerance) & (s[2] < _NEWTON_STEPS), improve, state)[0]
 
-    return lax.custom_root(residual, start, solve, lambda linear, y: jnp.linalg.solve(jax.jacfwd(linear)(y), y))
+    return lax.custom_root(residual, start, solve, lambda tangent, y: dot(linear.inverse(jax.jacfwd(tangent)(y)), y))
 
 
 def _orthant_saddle(mean: Array, chol: Array) -> tuple[Array, Array]:
@@ -87,16 +85,6 @@ def _tied_tilt(mean: Array, chol: Array, levels: Array) -> Array:
     return jnp.split(_newton_root(jax.grad(log_weight), jnp.zeros(2 * len(mean), mean.dtype)), 2)[1]
 
 
-def _rounded_max(a: Array, b: Array, width: Array) -> Array:
-    """max(a, b) with its corner rounded, since EP cannot settle on a kink.
-
-    The rounding is a fourth-order kernel: it adds as much as it takes away, so the bias is far below sampling error.
-    """
-    gap = jnp.abs(a - b)
-    u = jnp.minimum(gap / width, 1) ** 2
-    return (a + b + jnp.where(gap < width, width * (5 + u * (45 + u * (7 * u - 25))) / 32, gap)) / 2
-
-
 def _hardest_first(mean: Array, cov: Array) -> Array:
     """The order that takes the least likely inequality next, given the expected values of those before it."""
 
@@ -119,7 +107,7 @@ def best_order(mean: Array, cov: Array) -> Array:
     mean, cov = lax.stop_gradient((mean, cov))
 
     def assess(order: Array) -> tuple[Array, Array]:
-        _, bound, pressure = tilt_and_bound(mean[order], jnp.linalg.cholesky(cov[order][:, order]))
+        _, bound, pressure = tilt_and_bound(mean[order], linear.cholesky(cov[order][:, order]))
         return bound, pressure * jnp.sqrt(jnp.diagonal(cov)[order])
 
     def most_binding_first(order: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
@@ -136,41 +124,3 @@ def best_order(mean: Array, cov: Array) -> Array:
 
 def find_tilt(mean: Array, chol: Array, levels: Array | None = None) -> Array:
     return _orthant_saddle(mean, chol)[0] if levels is None else _tied_tilt(mean, chol, levels)
-
-
-def propose(mean: Array, chol: Array, tilt: Array, nodes: Any, levels: Array | None = None) -> tuple[Array, Array]:
-    """Turn uniform `nodes [d, count]` into log weights and draws `z [d, count]`. `mean` is `[d, count]` or `[d, 1]`.
-
-    For any tilt, the weights of random nodes average to the probability. With fewer rows of nodes than `d`, the
-    variables left over are not drawn, and come back as their means given the others.
-    """
-    nodes = nodes.clip(1e-20, 1 - np.finfo(mean.dtype).eps).astype(mean.dtype)
-    steepness = jnp.sqrt(1 + jnp.mean(tilt**2))
-
-    def draw(state: Any, row: Any) -> tuple[Any, None]:
-        log_weight, expected, floor, highest = state
-        k, column, shift, upper = row
-        if levels is None:
-            margin = expected[k] / column[k] + shift
-        else:
-            opens = levels[k] > jnp.append(0, levels)[k]
-            floor = jnp.where(opens, highest, floor)
-            margin = jnp.where(levels[k] > 0, (expected[k] - floor) / column[k] + shift, CERTAIN)
-        x = shift + truncated_quantile(margin, upper)
-        expected += column[:, None] * x
-        if levels is not None:
-            highest = jnp.where(opens, expected[k], _rounded_max(highest, expected[k], column[k] / (5 * steepness)))
-        return (log_weight + log_cdf(margin) + shift * (shift / 2 - x), expected, floor, highest), None
-
-    zeros = jnp.zeros(nodes.shape[1], mean.dtype)
-    rows = jnp.arange(len(nodes)), chol.T[: len(nodes)], tilt[: len(nodes)], nodes
-    return lax.scan(draw, (zeros, mean + zeros, zeros, zeros), rows)[0][:2]
-
-
-def log_probability(mean: Array, cov: Array, rule: Rule, levels: Array | None = None) -> Array:
-    """log P(z > 0) for one `z ~ N(mean [d], cov)`, or of the order in `levels`. `rule` has `d - 1` dimensions."""
-    chol = jnp.linalg.cholesky(cov)
-    # The last variable's tilt is zero, so its draw does not bear on the weight.
-    nodes = np.pad(rule.nodes, ((0, 1), (0, 0)), constant_values=0.5)
-    log_weights, _ = propose(mean[:, None], chol, find_tilt(mean, chol, levels), nodes, levels)
-    return logsumexp(log_weights + np.log(rule.weights).astype(mean.dtype))

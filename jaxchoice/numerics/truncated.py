@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxchoice.numerics import tilting
+from jaxchoice.numerics import linear, sequential, tilting
 from jaxchoice.numerics.weights import log_mean
 
 _BATCH = 512
@@ -22,14 +22,14 @@ class Proposal(NamedTuple):
     @staticmethod
     def of(mean: Array, cov: Array) -> "Proposal":
         order = tilting.best_order(mean, cov)
-        chol = jnp.linalg.cholesky(cov[order][:, order])
+        chol = linear.cholesky(cov[order][:, order])
         tilt, bound, _ = tilting.tilt_and_bound(mean[order], chol)
         return Proposal(mean[order], chol, tilt, bound, order)
 
     def draw(self, key: Array, count: int) -> tuple[Array, Array]:
         """`[count, d]` draws, and log weights whose exponentials average to P(z > 0)."""
         nodes = jax.random.uniform(key, (len(self.mean), count), self.mean.dtype, minval=jnp.finfo(self.mean.dtype).eps)
-        log_weights, draws = tilting.propose(self.mean[:, None], self.chol, self.tilt, nodes)
+        log_weights, draws = sequential.propose(self.mean[:, None], self.chol, self.tilt, nodes)
         return draws[jnp.argsort(self.order)].T, log_weights
 
 

@@ -18,7 +18,7 @@ from jaxchoice.errors import InputError
 from jaxchoice.numerics.arrays import bucket, float_dtype, is_traced
 from jaxchoice.numerics.batching import block_size, cut_into_blocks, in_chunks
 from jaxchoice.numerics.orthant import MOST_DIMENSIONS, is_sampled
-from jaxchoice.numerics.sharding import from_hosts, own_shards, require_spare_thread, shard
+from jaxchoice.numerics.sharding import from_hosts, own_shards, shard
 
 _NUMBERS_IN_CHUNK = 2**18
 _NO_PERIOD = np.iinfo(np.int32).max
@@ -155,8 +155,6 @@ def build_inequalities(
     dimension, any_tied, repeated = from_hosts([dimension, any_tied, repeated], mesh).max(0).tolist()
     if dimension > MOST_DIMENSIONS:
         raise InputError(f"a case offers {dimension + 1} alternatives; the probit takes up to {MOST_DIMENSIONS + 1}")
-    if is_sampled(dimension, bool(any_tied)):
-        require_spare_thread(mesh)
     slots, starts, longest = _layout(period, n_periods, _block_costs(dimension, bool(any_tied)), mesh)
 
     def rows_of(blocks: slice) -> list[Any]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxchoice.numerics import rules, tilting
+from jaxchoice.numerics import rules, sequential
 from jaxchoice.numerics.arrays import dot, float_dtype, is_traced
 from jaxchoice.numerics.batching import map_batch
 from jaxchoice.numerics.differences import full_form
@@ -39,5 +39,7 @@ def _log_probability(
     mean, spread = switch_off_each(mean, spread, levels >= 0)
     if not tied:
         return batched_log_orthant(mean, spread, _POINTS)
-    each = jax.vmap(lambda mean, cov, levels: tilting.log_probability(mean, cov, rules.sobol(n - 2, _POINTS), levels))
+    each = jax.vmap(
+        lambda mean, cov, levels: sequential.log_probability(mean, cov, rules.sobol(n - 2, _POINTS), levels)
+    )
     return map_batch(jax.checkpoint(each), (mean, spread, levels), (1, 2, 1), 16)

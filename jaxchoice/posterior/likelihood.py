@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxchoice.numerics import normal, plackett, rules, tilting
+from jaxchoice.numerics import linear, normal, plackett, rules, sequential, tilting
 from jaxchoice.numerics.arrays import dot
 from jaxchoice.numerics.orthant import is_sampled, switch_off
 from jaxchoice.numerics.weights import log_mean
@@ -15,12 +15,12 @@ _MOST_SEPARATE_COPIES = 64
 
 def _estimate(key: Array, means: Array, cov: Array, levels: Array | None, points: int) -> Array:
     """Log orthant probabilities for `means [d, count]`, unbiased before the log: randomly shifted Sobol points."""
-    chol = jnp.linalg.cholesky(cov)
+    chol = linear.cholesky(cov)
     tilt = tilting.find_tilt(means.mean(1), chol, levels)
     shifts = jax.random.uniform(key, means.shape, means.dtype)
 
     def at(node: Array) -> Array:
-        return tilting.propose(means, chol, tilt, (shifts + node[:, None]) % 1, levels)[0]
+        return sequential.propose(means, chol, tilt, (shifts + node[:, None]) % 1, levels)[0]
 
     return log_mean(lax.map(at, rules.sobol(len(means), points).nodes.T.astype(means.dtype)).T)
 

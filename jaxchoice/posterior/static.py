@@ -14,17 +14,9 @@ from jaxchoice.models.base import ChoiceModel
 from jaxchoice.models.mixture import Mixture
 from jaxchoice.models.probit import Probit
 from jaxchoice.numerics import gaussian
-from jaxchoice.numerics.arrays import (
-    as_array,
-    diagonal,
-    einsum,
-    float_dtype,
-    is_covariance,
-    is_traced,
-    require_covariance,
-    require_finite,
-)
+from jaxchoice.numerics.arrays import as_array, diagonal, einsum, float_dtype, is_traced, require_finite
 from jaxchoice.numerics.compiling import compiled
+from jaxchoice.numerics.covariances import is_covariance, require_covariance
 from jaxchoice.numerics.differences import require_form
 from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.numerics.weights import effective_size, log_mean, weighted_moments

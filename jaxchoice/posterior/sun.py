@@ -14,18 +14,9 @@ from jax.scipy.stats import multivariate_normal
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import ConvergenceError, InputError
-from jaxchoice.numerics import gaussian
-from jaxchoice.numerics.arrays import (
-    as_array,
-    bucket,
-    diagonal,
-    dot,
-    float_dtype,
-    is_traced,
-    require_covariance,
-    require_finite,
-    symmetric,
-)
+from jaxchoice.numerics import gaussian, linear
+from jaxchoice.numerics.arrays import as_array, bucket, diagonal, dot, float_dtype, is_traced, require_finite, symmetric
+from jaxchoice.numerics.covariances import require_covariance
 from jaxchoice.numerics.gaussian import Gaussian
 from jaxchoice.numerics.normal import CERTAIN
 from jaxchoice.numerics.orthant import batched_log_orthant
@@ -94,13 +85,13 @@ class SUN:
 
     def given(self, latent: Array) -> Gaussian:
         """The Gaussian part of the additive representation, for each truncated part in `latent [count, m]`."""
-        gain = jnp.linalg.solve(self.gamma_cov, self.cross_cov.T)
+        gain = linear.solve(self.gamma_cov, self.cross_cov.T)[0]
         return Gaussian(self.xi + dot(latent - self.gamma, gain), symmetric(self.omega - dot(self.cross_cov, gain)))
 
 
 @jax.jit
 def _log_prob(sun: SUN, value: Array) -> Array:
-    gain = jnp.linalg.solve(sun.omega, sun.cross_cov)
+    gain = linear.solve(sun.omega, sun.cross_cov)[0]
     skew = batched_log_orthant(sun.gamma + dot(value - sun.xi, gain), sun.gamma_cov - dot(sun.cross_cov.T, gain))
     return multivariate_normal.logpdf(value, sun.xi, sun.omega) + skew - batched_log_orthant(sun.gamma, sun.gamma_cov)
 

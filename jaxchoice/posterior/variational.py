@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxchoice.numerics import gaussian, small, tilting
+from jaxchoice.numerics import gaussian, linear, sequential, small, tilting
 from jaxchoice.numerics.arrays import diagonal, dot, einsum
 from jaxchoice.numerics.fixed_point import iterate
 from jaxchoice.numerics.gaussian import Gaussian, Information, condition
@@ -109,12 +109,12 @@ def _latent_scores(
     def add(total: Array, observation: tuple[Array, ...]) -> tuple[Array, None]:
         own_key, mean, cov, shift, loading, levels, copies = observation
         mean, cov = switch_off(mean, cov, levels >= 0)
-        chol, ties = jnp.linalg.cholesky(cov), levels if tied else None
+        chol, ties = linear.cholesky(cov), levels if tied else None
         tilt = tilting.find_tilt(mean, chol, ties)
 
         def step(state: tuple[Array, Array], step_key: Array) -> tuple[tuple[Array, Array], None]:
             uniform = jax.random.uniform(step_key, (len(mean) + 1, count), mean.dtype, minval=jnp.finfo(mean.dtype).eps)
-            log_weights, draws = tilting.propose(mean[:, None], chol, tilt, uniform[1:], ties)
+            log_weights, draws = sequential.propose(mean[:, None], chol, tilt, uniform[1:], ties)
             moves = log_weights - state[0] > jnp.log(uniform[0])
             return (jnp.where(moves, log_weights, state[0]), jnp.where(moves, draws, state[1])), None
 
