@@ -25,6 +25,21 @@ class Moved(NamedTuple):
     log_prior: Array
 
 
+class Exposure(NamedTuple):
+    """How much the data can say about the hyperparameters."""
+
+    contests: Array  # alternatives that beat another, over all cases
+    presence: Array  # [n]: about the share of the cases that offer each alternative, and never zero
+    periods: Array  # that have cases
+
+    @staticmethod
+    def of(data: Inequalities) -> "Exposure":
+        winners = (data.contrast > 0).any(2).sum(1)
+        offers = jnp.where((data.contrast != 0).any(2), data.multiplicity[:, None], 0).sum((0, 2))
+        presence = (offers + 1) / (data.multiplicity.sum() + 1)
+        return Exposure(jnp.sum(winners * data.multiplicity), presence, jnp.sum(jnp.diff(data.starts) > 0))
+
+
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Coordinates:
@@ -63,17 +78,40 @@ class Coordinates:
         log_prior = sum((part.log_prior for part in moved.values()), jnp.zeros((), point.dtype))
         return replace(start, **{name: part.value for name, part in moved.items()}), log_prior
 
-    def curvature(self, data: Inequalities) -> Array:
+    def curvature(self, start: DynamicProbit, exposure: Exposure, point: Array) -> Array:
         """A rough guess at the evidence's curvature in each coordinate, to precondition the search."""
-        winners = (data.contrast > 0).any(2).sum(1)
-        periods = jnp.sum(jnp.diff(data.starts) > 0)
         groups = np.array(self.drift_groups)
         guesses = {
-            "error_cov": 2 + 0.3 * jnp.sum(winners * data.multiplicity) / (self.n_alternatives - 1),
-            "drift_cov": 0.5 + 0.02 * periods * np.bincount(groups[groups >= 0]),
-            "transition": 4 + 0.5 * periods,
+            "drift_cov": 0.5 + 0.02 * exposure.periods * np.bincount(groups[groups >= 0]),
+            "transition": 4 + 0.5 * exposure.periods,
         }
-        return jnp.concatenate([jnp.zeros(0), *(jnp.full(size, guesses[name]) for name, size in self.sizes.items())])
+        if "error_cov" in self.free:
+            information = self._error_information(start, exposure.presence, point[: self.sizes["error_cov"]])
+            guesses["error_cov"] = 2 + 0.3 * exposure.contests / (self.n_alternatives - 1) * information
+        parts = (jnp.full(size, guesses[name]) for name, size in self.sizes.items())
+        return jnp.concatenate([jnp.zeros(0), *parts]).astype(point.dtype)
+
+    def _factors(self, start: DynamicProbit, point: Array) -> tuple[Array, Array, Array]:
+        """A root of the starting differences, and the shear and the scales of its columns that reshape it."""
+        n, d = self.n_alternatives, self.n_alternatives - 1
+        shear = jnp.eye(d, dtype=point.dtype).at[np.tril_indices(d, -1)].set(point[d - 1 :])
+        scales = jnp.exp(dot(contrast_basis(d).astype(point.dtype), point[: d - 1]))
+        return linear.cholesky(difference_form(start.error_cov, n)), shear, scales
+
+    def _error_information(self, start: DynamicProbit, presence: Array, point: Array) -> Array:
+        """The diagonal of the Fisher information in one case's utilities, if they were seen through some noise.
+
+        The noise is larger for an alternative that is seldom offered.
+        """
+        n, d = self.n_alternatives, self.n_alternatives - 1
+        basis, shear, scales = self._factors(start, point)
+        root = dot(basis, shear * scales)
+        cov = dot(root, root.T)
+        noise = jnp.trace(centred_form(cov, n)) / d * jnp.diag(1 / presence - 0.95).astype(cov.dtype)
+        precision = linear.inverse(cov + difference_form(noise, n))
+        rows, columns = (jnp.sum(part * dot(precision, part), 0) for part in (basis, root))
+        by_scale = 2 * dot(columns**2, contrast_basis(d).astype(cov.dtype) ** 2)
+        return jnp.append(by_scale, jnp.outer(rows, columns * scales**2)[np.tril_indices(d, -1)])
 
     def _error_cov(self, start: DynamicProbit, point: Array) -> Moved:
         """The starting differences, reshaped by a matrix of determinant 1 and then normalised.
@@ -81,9 +119,9 @@ class Coordinates:
         The prior is the log determinant of that matrix once scaled to unit mean eigenvalue: it shuns singularity.
         """
         n, d = self.n_alternatives, self.n_alternatives - 1
-        shear = jnp.eye(d, dtype=point.dtype).at[np.tril_indices(d, -1)].set(point[d - 1 :])
-        reshaping = shear * jnp.exp(dot(contrast_basis(d).astype(point.dtype), point[: d - 1]))
-        root = dot(linear.cholesky(difference_form(start.error_cov, n)), reshaping)
+        basis, shear, scales = self._factors(start, point)
+        reshaping = shear * scales
+        root = dot(basis, reshaping)
         cov = symmetric(dot(root, root.T))
         log_prior = -d * jnp.log(jnp.sum(reshaping**2) / d)
         if len(start.error_cov) == d:

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxchoice.dynamic import em
 from jaxchoice.dynamic.ep import Sites, evidence, no_sites
-from jaxchoice.dynamic.hyperparameters import Coordinates
+from jaxchoice.dynamic.hyperparameters import Coordinates, Exposure
 from jaxchoice.dynamic.inference import checked, require_ep
 from jaxchoice.dynamic.model import DynamicProbit, prepared, require_valid
 from jaxchoice.dynamic.padding import at_rest_after, padded, trimmed, trimmed_model
@@ -83,10 +83,10 @@ def _resume(
 ) -> tuple[lbfgs.Search, Learned, Array]:
     """Search a padded series until `until` evaluations are spent. Also returns the outcome, and whether it is final."""
     start, valid = prepared(start, data.design)
-    scale = jnp.sqrt(coordinates.curvature(data)).astype(search.point.dtype)
+    curvature = partial(coordinates.curvature, start, Exposure.of(data))
 
     def locate(point: Array) -> tuple[DynamicProbit, Array]:
-        model, log_prior = coordinates.locate(start, point / scale)
+        model, log_prior = coordinates.locate(start, point)
         return at_rest_after(model, n_periods, data.n_periods), log_prior
 
     def evaluate(model: DynamicProbit, warm: tuple[Any, Posterior]) -> tuple[Array, tuple[Any, Posterior]]:
@@ -104,7 +104,7 @@ def _resume(
             value, warm = score(model, warm)
             return -value - prior_weight * log_prior, warm
 
-        return partial(lbfgs.advance, jax.value_and_grad(loss, has_aux=True), longest_move=_LONGEST_MOVE * scale)
+        return partial(lbfgs.advance, jax.value_and_grad(loss, has_aux=True), curvature, longest_move=_LONGEST_MOVE)
 
     def em_step(search: lbfgs.Search) -> lbfgs.Search:
         """The E-step at the last M-step's answer, and the next M-step, whose move is kept as the direction."""
@@ -139,7 +139,7 @@ def _resume(
         return search.converged(tolerance) | search.stuck
 
     search, trace = lax.while_loop(lambda s: ~is_final(s[0]) & (s[0].evaluations < until), advance, (search, trace))
-    model, _ = coordinates.locate(start, search.point / scale)
+    model, _ = coordinates.locate(start, search.point)
     return (
         search,
         Learned(model, search.warm[1], search.converged(tolerance), search.evaluations, trace),

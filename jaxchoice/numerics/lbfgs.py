@@ -45,14 +45,27 @@ class Search(NamedTuple):
 
 
 def begin(point: Array, warm: Any) -> Search:
-    """A search whose first step evaluates `point`. Coordinates should be scaled to a curvature near 1."""
+    """A search whose first step evaluates `point`."""
     zero, count = jnp.zeros((), point.dtype), jnp.zeros((), jnp.int32)
     bracket, memory = jnp.array([0, jnp.inf], point.dtype), _DIRECTIONS.init(point)
     return Search(point, zero + jnp.inf, zero, zero + jnp.inf, warm, memory, 0 * point, zero, bracket, count, count)
 
 
-def advance(objective: Objective, search: Search, longest_move: Array) -> Search:
-    """Evaluate the next trial, then accept it or choose another. A first trial stays within `longest_move`."""
+def _stretched(memory: Any, scale: Array) -> Any:
+    """The memory in coordinates that are `scale` times these."""
+    return memory._replace(
+        params=memory.params * scale,
+        updates=memory.updates / scale,
+        diff_params_memory=memory.diff_params_memory * scale,
+        diff_updates_memory=memory.diff_updates_memory / scale,
+    )
+
+
+def advance(objective: Objective, curvature: Callable[[Array], Array], search: Search, longest_move: float) -> Search:
+    """Evaluate the next trial, then accept it or choose another. A first trial stays within `longest_move`.
+
+    `curvature` guesses the diagonal of the Hessian at a point, and the memory corrects that guess.
+    """
     point = search.point + search.step * search.direction
     (value, warm), gradient = objective(point, search.warm)
     slope, rise = jnp.sum(gradient * search.direction), value - search.value
@@ -64,16 +77,19 @@ def advance(objective: Objective, search: Search, longest_move: Array) -> Search
     descends &= jnp.isfinite(value + slope)
     accept = descends & (slope >= _CURVATURE * search.slope)
 
-    direction, memory = _DIRECTIONS.update(gradient, search.memory, point)
+    scale = jnp.sqrt(curvature(point))
+    direction, memory = _DIRECTIONS.update(gradient / scale, _stretched(search.memory, scale), point * scale)
+    # Optax would shorten the first step, for want of any curvature.
+    direction = jnp.where(memory.count == 1, gradient / scale, direction) / scale
     new_slope = -jnp.sum(gradient * direction)
     accepted = Search(
         point=point,
         value=value,
         slope=new_slope,
         # The second term guards against a memory that has not yet seen a flat direction.
-        gain=jnp.maximum(jnp.abs(new_slope) / 2, jnp.max(gradient**2, initial=0) / 2),
+        gain=jnp.maximum(jnp.abs(new_slope) / 2, jnp.max((gradient / scale) ** 2, initial=0) / 2),
         warm=warm,
-        memory=memory,
+        memory=_stretched(memory, 1 / scale),
         direction=-direction,
         step=1 / jnp.max(jnp.abs(direction) / longest_move, initial=1),
         bracket=jnp.array([0, jnp.inf], point.dtype),
