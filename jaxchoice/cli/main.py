@@ -1,5 +1,7 @@
 """The entry point and its exit codes. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -21,6 +23,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     is_program = arguments is None
+    if is_program:
+        # Imports and tracing make a million lasting objects. Searching them for garbage took a second of each run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     interruptible = is_program and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     try:
         if interruptible:

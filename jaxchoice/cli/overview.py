@@ -4,6 +4,7 @@ import io
 import math
 from typing import TYPE_CHECKING
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from jaxchoice import plots
@@ -23,7 +24,7 @@ def overview(fit: "DynamicFit", outlook: Outlook, credit: str | None) -> bytes:
     if len(names) > _MOST_PANELS:
         table, title = table[table.index.isin(names[:_MOST_PANELS], 1)], f"{title} (the first {_MOST_PANELS})"
     heights = 0.4 + 1.7 * math.ceil(min(len(names), _MOST_PANELS) / PANEL_COLUMNS), 1.4 + 0.25 * len(outlook.ranks)
-    figure = Figure((11, sum(heights)), layout="constrained")
+    figure = Figure((11, sum(heights)), 110, layout="constrained")
     grid = figure.add_gridspec(2, height_ratios=heights)
     top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     plots.path_panels(table, top, constants_only, fit.source.get("time_format")).suptitle(f"{title}, with 95% bands")
@@ -38,5 +39,5 @@ def overview(fit: "DynamicFit", outlook: Outlook, credit: str | None) -> bytes:
         right[-1].set_xlabel(f"points ({', '.join(map(str, outlook.scale[:3]))}, …, {outlook.scale[-1]})")
     if credit:
         bottom.supxlabel(credit, fontsize="x-small", color="dimgrey")
-    figure.savefig(image := io.BytesIO(), format="png", dpi=110)
+    FigureCanvasAgg(figure).print_png(image := io.BytesIO())  # `savefig` would draw it twice
     return image.getvalue()

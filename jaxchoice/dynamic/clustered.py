@@ -15,7 +15,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.optimize import minimize
 
 from jaxchoice.dynamic.clusters import Cells
 from jaxchoice.dynamic.constancy import constant_fit

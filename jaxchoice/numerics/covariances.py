@@ -20,9 +20,11 @@ def is_covariance(matrix: Any, singular_ok: bool = False) -> Any:
     sd = xp.sqrt(xp.where(variance == 0, 1, xp.abs(variance)))
     scaled = matrix / sd[..., None] / sd[..., None, :]
     is_symmetric = xp.all(xp.abs(scaled - scaled.mT) < 1e-3, axis=(-2, -1))
-    eigenvalues = np.linalg.eigvalsh(scaled) if xp is np else linear.eigenvalues(scaled)
-    smallest, rounding = eigenvalues[..., 0], 4 * matrix.shape[-1] * eps
-    return finite & is_symmetric & (smallest > (-64 * rounding if singular_ok else rounding))
+    least = 4 * matrix.shape[-1] * eps * (-64 if singular_ok else 1)
+    if xp is np:
+        return finite & is_symmetric & (np.linalg.eigvalsh(scaled)[..., 0] > least)
+    # Ten times faster, but NumPy's would raise without saying where.
+    return finite & is_symmetric & xp.isfinite(linear.cholesky(scaled - least * eye)[..., -1, -1])
 
 
 def require_covariance(name: str, matrix: Any, singular_ok: bool = False) -> None:

@@ -71,9 +71,3 @@ def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
     whitening = inverse(factor)
     white = dot(dot(whitening, symmetric(tangents[0])), whitening.mT)
     return factor, jnp.tril(dot(factor, jnp.tril(white) - white * _eye_like(white) / 2))
-
-
-@_in_turn
-def eigenvalues(a: Array) -> Array:
-    """Of a symmetric matrix, rising."""
-    return jnp.linalg.eigvalsh(a)

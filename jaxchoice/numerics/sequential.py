@@ -92,14 +92,14 @@ def _orthant_estimate_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -
     share, scale = small.stored(rule.weights * jnp.exp(walk.log_weights - value)), jnp.diagonal(chol)
     coupling = jnp.tril(chol, -1) / scale[:, None]  # margins = mean / scale + tilt + coupling @ x
 
-    def retreat(by_margin: Array, row: Any) -> tuple[Array, None]:
-        k, column, shift, upper, margin, quantile = row
-        by_draw = dot(column, by_margin) - share * shift
-        own = share * hazard(margin)[0] + truncated_slope(margin, upper, quantile) * by_draw
-        return lax.dynamic_update_index_in_dim(by_margin, small.stored(own), k, 0), None
+    def retreat(by_draws: Array, row: Any) -> tuple[Array, Array]:
+        k, links, shift, upper, margin, quantile = row
+        slope = truncated_slope(margin, upper, quantile)
+        by_margin = small.stored(share * hazard(margin)[0] + slope * (by_draws[k] - share * shift))
+        return by_draws + links[:, None] * by_margin, by_margin
 
-    rows = jnp.arange(len(mean)), coupling.T, tilt, rule.nodes, walk.margins, walk.quantiles
-    by_margin = lax.scan(retreat, jnp.zeros_like(walk.margins), rows, reverse=True)[0]
+    rows = jnp.arange(len(mean)), coupling, tilt, rule.nodes, walk.margins, walk.quantiles
+    by_margin = lax.scan(retreat, jnp.zeros_like(walk.margins), rows, reverse=True)[1]
     by_start = dot(by_margin, jnp.ones_like(share))
     by_coupling = jnp.tril(dot(by_margin, walk.quantiles.T) + jnp.outer(by_start, tilt), -1)
     by_log_scale = -by_start * mean / scale - (by_coupling * coupling).sum(1)
