@@ -99,6 +99,8 @@ def _best_drift(
     start: Walk, times: np.ndarray, sites: Information, groups: np.ndarray, point: np.ndarray
 ) -> tuple[np.ndarray, bool]:
     """The log factors on `start`'s drift that suit fixed sites, and whether they are at the optimum."""
+    from scipy.optimize import minimize
+
     if not start.drift_rate.any():
         return point, True
     # The offsets, in the second half of the state, belong to no group.

@@ -12,6 +12,7 @@ from jaxchoice.numerics import linear
 from jaxchoice.numerics.arrays import dot
 
 UNROLLED = 8
+_MOST_TERMS = 12  # in a product that is written out
 _MOST_ELIMINATED = 16  # beyond this size, one LAPACK call for each matrix is faster
 
 
@@ -42,8 +43,10 @@ def matmul(a: Array, b: Array) -> Array:
 @jax.jit
 def matvec(a: Array, x: Array) -> Array:
     """`[i, k, ...]` times `[k, ...]`."""
-    if len(x) > 3:
-        return dot(a, x) if a.ndim == 2 and x.ndim == 1 else (a * x).sum(1)
+    if len(x) > 3 and a.ndim == 2 and x.ndim == 1:
+        return dot(a, x)
+    if len(x) > _MOST_TERMS:
+        return (a * x).sum(1)
     return stored(reduce(jnp.add, (a[:, k] * x[k] for k in range(len(x)))))
 
 
