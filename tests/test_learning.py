@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 
 import jaxchoice as jc
+from jaxchoice.dynamic.hyperparameters import Coordinates, Exposure
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -83,6 +85,25 @@ def test_a_full_covariance_keeps_its_form_and_trace_under_jit(observations):
     assert np.linalg.eigvalsh(cov)[0] > 0
     learned = differences @ cov @ differences.T
     np.testing.assert_allclose(learned / learned[0, 0], TRUTH.error_cov, atol=0.35)
+
+
+def test_the_guessed_curvature_follows_a_gaussians_information():
+    n, rng = 5, np.random.default_rng(0)
+    start = jc.DynamicProbit(np.zeros(1), np.eye(1), np.eye(1), np.eye(1), np.eye(n - 1) + 1)
+    coordinates, point = Coordinates(("error_cov",), "trace", (0,), "full", n), jnp.asarray(0.4 * rng.normal(size=9))
+
+    def shape(point):
+        cov = coordinates.locate(start, point)[0].error_cov
+        return cov / jnp.linalg.det(cov) ** (1 / (n - 1))
+
+    @jax.jit
+    def guess(presence):
+        return coordinates.curvature(start, Exposure(1e6 * (n - 1) / 0.3, jnp.array(presence), 1), point) / 1e6
+
+    information = jax.jit(jax.hessian(lambda moved: jnp.trace(jnp.linalg.solve(shape(moved), shape(point))) / 2))(point)
+    np.testing.assert_allclose(guess([1.0] * n), information.diagonal(), rtol=0.5)
+    # The last three coordinates tie the last alternative to the others.
+    assert (guess([1.0] * 4 + [0.01]) / guess([1.0] * n))[-3:].max() < 0.05
 
 
 def test_two_alternatives_leave_nothing_to_learn_about_the_errors():

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import assert_gradient_matches, one_factor_cov
 from samples import covariance
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import log_ndtr, logsumexp, ndtri
 
 import jaxchoice as jc
 from jaxchoice.numerics import normal, orthant
@@ -42,6 +42,13 @@ def test_truncated_quantile_inverts_the_tail(upper):
     x = jnp.asarray(POINTS[1:])
     quantile = normal.truncated_quantile(x, jnp.asarray(upper))
     np.testing.assert_allclose(log_ndtr(-quantile) - log_ndtr(x), np.log(upper), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "least", "tolerance"), [(np.float64, 1e-163, 2e-14), (np.float32, 1e-30, 2e-6)])
+def test_the_normal_quantile_everywhere(dtype, least, tolerance):
+    upper = 1 - np.geomspace(np.finfo(dtype).eps, 0.5, 500)
+    p = np.concatenate([np.geomspace(least, 0.5, 2000), upper, [np.nan]]).astype(dtype)
+    np.testing.assert_allclose(normal.quantile(p), ndtri(p.astype(float)), rtol=tolerance, atol=tolerance)
 
 
 def test_the_normal_distribution_function_everywhere():

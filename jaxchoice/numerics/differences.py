@@ -32,6 +32,12 @@ def difference_form(cov: Array, n: int) -> Array:
     return cov[..., 1:, 1:] - cov[..., :1, 1:] - cov[..., 1:, :1] + cov[..., :1, :1]
 
 
+def from_base(cov: np.ndarray, base: int) -> np.ndarray:
+    """The covariance of the differences from value `base`, for an `[n, n]` one."""
+    contrast = np.insert(np.eye(len(cov) - 1), base, -1, 1)
+    return np.asarray(contrast @ cov @ contrast.T)
+
+
 def centred_form(cov: Array, n: int) -> Array:
     """The `[..., n, n]` covariance of the differences from the mean, which favours no value."""
     full = full_form(cov, n)

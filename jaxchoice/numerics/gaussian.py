@@ -25,7 +25,7 @@ class Information(NamedTuple):
 def condition(prior: Gaussian, factor: Information) -> tuple[Gaussian, Array]:
     """The normalised product of `prior` and `factor`, and the log of its normaliser."""
     gain = jnp.eye(len(prior.mean), dtype=prior.cov.dtype) + dot(prior.cov, factor.precision)
-    cov, log_det, _ = linear.solve(gain, prior.cov.astype(gain.dtype))
+    cov, log_det, _ = linear.solve(gain, prior.cov)
     cov, pull = symmetric(cov), factor.shift - dot(factor.precision, prior.mean)
     move = dot(cov, pull)
     return Gaussian(prior.mean + move, cov), (jnp.sum(prior.mean * (factor.shift + pull) + pull * move) - log_det) / 2
@@ -40,7 +40,7 @@ def push_forward(belief: Gaussian, matrix: Array, noise_cov: Array) -> Gaussian:
 def pull_back(factor: Information, matrix: Array, noise_cov: Array) -> Information:
     """What a factor on `matrix @ x + noise` says about `x`."""
     blur = jnp.eye(len(matrix), dtype=matrix.dtype) + dot(factor.precision, noise_cov)
-    solved = dot(matrix.T, linear.solve(blur, jnp.column_stack(factor).astype(blur.dtype))[0])
+    solved = dot(matrix.T, linear.solve(blur, jnp.column_stack(factor))[0])
     return Information(symmetric(dot(solved[:, :-1], matrix)), solved[:, -1])
 
 

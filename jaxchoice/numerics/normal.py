@@ -48,14 +48,13 @@ def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
 
 
 def _log(x: Array) -> Array:
-    """For positive, normal numbers and NaN. In float64, XLA 0.10 would call the C library for each, 7 times slower."""
+    """For 1e-307 < x < 1e307. In float64, jaxlib 0.10 would call the C library for each, seven times more slowly."""
     if is_single(x):
         return jnp.log(x)
-    bits = lax.bitcast_convert_type(x, jnp.int64)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    mantissa = lax.bitcast_convert_type(bits - (exponent << 52), x.dtype)
+    exponent = (lax.bitcast_convert_type(x, jnp.int64) - _ROOT_HALF_BITS) >> 52
+    mantissa = x * lax.bitcast_convert_type((1023 - exponent) << 52, x.dtype)  # a product keeps the derivative
     s = (mantissa - 1) / (mantissa + 1)
-    return s * _polynomial(tuple(2 / odd for odd in range(19, 0, -2)), s * s) + exponent * math.log(2) + 0 * x
+    return s * _polynomial(tuple(2 / odd for odd in range(19, 0, -2)), s * s) + exponent * math.log(2)
 
 
 @jax.jit

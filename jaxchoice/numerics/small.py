@@ -95,7 +95,7 @@ def inverse(a: Array) -> tuple[Array, Array]:
     size = len(a)
     if size > 3:
         stacked = jnp.moveaxis(a, (0, 1), (-2, -1))
-        inverted, log_det, sign = linear.solve(stacked, jnp.broadcast_to(jnp.eye(size, dtype=a.dtype), stacked.shape))
+        inverted, log_det, sign = linear.solve(stacked, linear.eye_like(stacked))
         return jnp.moveaxis(inverted, (-2, -1), (0, 1)), log_det + jnp.log(sign)
     if size == 1:
         return 1 / a, jnp.log(a[0, 0])
