@@ -10,12 +10,16 @@ import resource
 import statistics
 import sys
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
+import parallel_in_time
 from timing import describe_machine, once
 
 import jaxchoice as jc
+from jaxchoice.dynamic.driver import kalman_smoother
+from jaxchoice.numerics.gaussian import Information
 
 N, P = 4, 12
 MODEL = jc.DynamicProbit(np.zeros(P), np.eye(P), 0.99 * np.eye(P), 0.02 * np.eye(P), 0.6 * np.eye(N - 1) + 0.4)
@@ -117,6 +121,22 @@ def batched_models(n_models=64, n_periods=50, per_period=20):
     return timed(lambda: run(drifts))
 
 
+def parallel_smoother(lengths=(100, 1000, 10_000)):
+    """One Gaussian pass of the smoother, period by period as the product runs it, and parallel in time."""
+    figures, rng, model = {}, np.random.default_rng(0), jax.device_put(MODEL)
+    in_turn, at_once = jax.jit(lambda *given: kalman_smoother(*given)[0]), jax.jit(parallel_in_time.smoothed)
+    for length in lengths:
+        design = rng.normal(size=(length, P, 10))
+        sites = jax.device_put(Information(design @ design.mT, rng.normal(size=(length, P))))
+        gaps = jax.tree.map(lambda a, b: float(abs(a - b).max()), in_turn(model, sites), at_once(model, sites))
+        figures[f"{length} periods"] = {
+            "sequential": timed(partial(in_turn, model, sites)),
+            "parallel": timed(partial(at_once, model, sites)),
+            "gap": max(gaps),
+        }
+    return figures
+
+
 def particle_filter(particles=100_000, n_periods=10, per_period=10):
     observations, method = observed(*choices([per_period] * n_periods)), jc.ParticleFilter(particles)
     model = replace(MODEL, transition=0.5 * np.eye(P), drift_cov=0.25 * np.eye(P))  # with less drift, they collapse
@@ -150,6 +170,7 @@ MEASUREMENTS = {
         single_precision,
         batched_series,
         batched_models,
+        parallel_smoother,
         particle_filter,
         batched_ranks,
         sharded,
