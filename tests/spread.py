@@ -6,6 +6,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import pandas as pd
 from jaxlib import _jax
 from likelihoods import RANKED, Market
 from samples import series
@@ -53,6 +54,20 @@ def static_results(devices, host, n_hosts):
     return {"params": fit.params.to_numpy(), "bse": fit.bse.to_numpy(), "criteria": np.array([fit.bic, fit.llnull])}
 
 
+def simulated_results(devices=None, host=0, n_hosts=1):
+    """Mixed logits of a panel and of lone cases. Some of those repeat, on one host and across both."""
+    market = Market(3, people=150)
+    frame = market.observe(cost=np.repeat(market.rng.normal(-1, 1, (150, 1)), 4, 0)).frame()
+    copies = frame[frame.case < 250].eval("case = case + 1000").eval("person = person + 1001")
+    frame, found = pd.concat([frame, copies]), {}
+    own = frame[(frame.person % 3 == 0) * (n_hosts - 1) == host]
+    for person in ("person", None):
+        data = jc.ChoiceData.from_long(own, person=person)
+        fit = jc.fit("chosen ~ cost + time", data, "mixed", random={"cost": "normal"}, devices=devices)
+        found[f"by {person}"] = np.array([*fit.params, *fit.bse, fit.llf, fit.simulation_error])
+    return found
+
+
 if __name__ == "__main__":
     port, host, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
     jax.config.update("jax_enable_x64", True)
@@ -64,4 +79,4 @@ if __name__ == "__main__":
     jax.distributed.initialize(
         address, 2, host, cluster_detection_method="deactivate", coordinator_bind_address=address
     )
-    np.savez(out, **results(jax.devices(), host, 2))
+    np.savez(out, **results(jax.devices(), host, 2), **simulated_results(jax.devices(), host, 2))

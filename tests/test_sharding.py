@@ -47,7 +47,7 @@ def test_two_hosts_with_two_devices_each(tmp_path):
         for host in "01":
             hosts.append(subprocess.Popen([sys.executable, spread.__file__, port, host, tmp_path / host]))
             running.callback(hosts[-1].kill)
-        want = spread.results()
+        want = spread.results() | spread.simulated_results()
         assert [host.wait(timeout=600) for host in hosts] == [0, 0]
     for host in "01":
         assert_same(dict(np.load(tmp_path / f"{host}.npz")), want)
@@ -124,6 +124,12 @@ def test_a_dynamic_fit_of_a_table(devices):
     data = jc.ChoiceData.from_long(Market(2).observe(levels=(0, 1)).frame().eval("wave = case // 60"), time="wave")
     fits = (jc.fit("chosen ~ cost", data, "dynamic_probit", devices=on) for on in (devices, None))
     assert_same(*(fit.paths().to_numpy() for fit in fits))
+
+
+def test_sampled_sites(devices):
+    model, covariates, tiers, period = series(24, sizes=(50, 46))
+    data = (jc.Observations.from_rankings(covariates, tiers, period=period, devices=on) for on in (devices, None))
+    assert_same(*(jc.smooth(model, observations, jc.EP(points=16)).mean for observations in data))
 
 
 def test_bad_requests(devices):

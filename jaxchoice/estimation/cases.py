@@ -22,6 +22,7 @@ class Cases(NamedTuple):
     tiers: np.ndarray  # [alternatives, cases]
     mass: np.ndarray  # count times weight
     hosts: Hosts = Hosts()
+    keys: Any = None  # where draws are due: a number for each case's maker that is the same on any host
 
     def merged(self) -> tuple[Self, np.ndarray]:
         """Identical cases as one, and each case's position among those."""
@@ -35,9 +36,8 @@ class Cases(NamedTuple):
         twin = first[kind]
         same = (rows == rows[:, twin]).all(0) & (self.tiers == self.tiers[:, twin]).all(0)
         kept, kind = np.unique(np.where(same, twin, everyone), return_inverse=True)
-        return type(self)(
-            self.covariates.select(kept), self.tiers[:, kept], np.bincount(kind, self.mass), self.hosts
-        ), kind
+        covariates, keys = self.covariates.select(kept), None if self.keys is None else self.keys[kept]
+        return type(self)(covariates, self.tiers[:, kept], np.bincount(kind, self.mass), self.hosts, keys), kind
 
 
 class People(NamedTuple):

@@ -37,7 +37,7 @@ class Hosts:
     def max(self, value: Any) -> Any:
         return self.each(value).max(0)
 
-    def overlap(self, keys: np.ndarray) -> bool:
-        """Whether two hosts have one of their distinct, non-zero `keys` in common."""
-        everyone = self.each(np.pad(keys, (0, self.max(len(keys)) - len(keys))))
-        return bool(len(np.unique(everyone[everyone != 0])) < np.count_nonzero(everyone))
+    def pooled(self, keys: np.ndarray) -> np.ndarray:
+        """All hosts' `keys` in one vector."""
+        counts = self.each(len(keys))
+        return self.each(np.pad(keys, (0, counts.max() - len(keys))))[np.arange(counts.max()) < counts[:, None]]

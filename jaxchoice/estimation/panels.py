@@ -22,7 +22,7 @@ from jaxchoice.numerics.batching import cut_into_blocks
 
 DRAWS_AT_ONCE = 128
 _LONGEST_RUN, _RUN_OVERHEAD = 32, 2
-_MOST_NEWTON_STEPS = 60
+_MOST_NEWTON_STEPS, _SETTLED = 60, 1e-3
 
 
 class Mixing(Protocol):
@@ -66,7 +66,7 @@ class Points(NamedTuple):
 
 
 def lay_out(
-    cases: Cases, people: np.ndarray, repeats: np.ndarray, n_sets: int, d: int
+    cases: Cases, people: np.ndarray, repeats: np.ndarray, point_set: np.ndarray, d: int
 ) -> tuple[list[Panel], np.ndarray]:
     """The blocks, and the person of each of their runs, which is -1 for padding."""
     sizes, stages = np.bincount(people), Stages.of(cases.tiers)
@@ -92,7 +92,7 @@ def lay_out(
             Stages(*(array[..., rows] for array in stages)),
             repeats[placed[part]] * (placed[part] >= 0),
             leader[part] - start if runs.max() > 1 else None,
-            person_of[part] % n_sets,
+            point_set[person_of[part]],
         )
 
     # Blocks share nothing but their sum, so the devices take turns.
@@ -146,7 +146,8 @@ def adapted(point: Array, panel: Panel, start: Proposal, mixing: Mixing) -> Prop
         new_spread = jnp.tril(linear.inverse(factor)).mT
         whitened = einsum("cde,cd->ce", new_spread, gradient)
         new_gain = jnp.sum(whitened**2, 1)
-        better = (value >= best) & jnp.isfinite(new_gain)
+        # Someone who has settled stays, so that the others in the block make no difference.
+        better = (value >= best) & jnp.isfinite(new_gain) & (gain > _SETTLED)
         accepted = centre + step, new_spread, value, einsum("cde,ce->cd", new_spread, whitened), new_gain
         rejected = centre, spread, best, step / 3, gain / 9
         kept = jax.tree.map(lambda yes, no: jnp.where(better, yes.T, no.T).T, accepted, rejected)
@@ -154,7 +155,7 @@ def adapted(point: Array, panel: Panel, start: Proposal, mixing: Mixing) -> Prop
 
     unknown = jnp.full(runs, jnp.inf)
     state: tuple[Any, ...] = *start, -unknown, jnp.zeros_like(start.centre), unknown, 0
-    done = lax.while_loop(lambda state: (state[4].max() > 1e-3) & (state[5] < _MOST_NEWTON_STEPS), advance, state)
+    done = lax.while_loop(lambda state: (state[4].max() > _SETTLED) & (state[5] < _MOST_NEWTON_STEPS), advance, state)
     return Proposal(*done[:2])
 
 

@@ -60,8 +60,12 @@ class SimulatedLikelihood(Likelihood):
             self._kind = np.arange(len(people.weights))
         self._mixing, self._hosts, self._mass, d = mixing, cases.hosts, people.weights, len(mixing.random)
         self._population = float(self._hosts.sum(self._mass.sum()))
-        self._n_sets = bucket(min(int(self._hosts.max(len(self._mass))), max(_POINT_SETS // d, 128)), steps=1)
-        self._panels, self._owner = lay_out(cases, people.of_case, people.repeats, self._n_sets, d)
+        # People take the point sets in the order of their keys, whatever their rows or their host.
+        keys = cases.keys[np.unique(people.of_case, return_index=True)[1]]
+        everyone = np.unique(self._hosts.pooled(keys))
+        self._n_sets = bucket(min(len(everyone), max(_POINT_SETS // d, 128)), steps=1)
+        self._point_set = np.searchsorted(everyone, keys) % self._n_sets
+        self._panels, self._owner = lay_out(cases, people.of_case, people.repeats, self._point_set, d)
         self._place = np.unique(self._owner, return_index=True)[1][-len(self._mass) :]
         runs = len(self._panels[0].repeats)
         prior: Any = np.zeros((runs, d)), np.tile(np.eye(d), (runs, 1, 1))
@@ -140,7 +144,7 @@ class SimulatedLikelihood(Likelihood):
         change = np.column_stack([ours.values - theirs.values, (ours.scores - theirs.scores) @ directions])
         # People who share a point set may share an error.
         gaps = np.zeros((self._n_sets, change.shape[1]))
-        np.add.at(gaps, np.arange(len(change)) % self._n_sets, self._mass[:, None] * change)
+        np.add.at(gaps, self._point_set, self._mass[:, None] * change)
         errors = np.linalg.norm(self._hosts.sum(gaps), axis=0) / np.sqrt(2)
         return SimulationError(float(errors[0]), float(errors[1:].max(initial=0)))
 

@@ -173,10 +173,14 @@ class ChoiceData:
         return self.grid(np.ones(len(self.rows), bool))
 
     @property
+    def repeats(self) -> np.ndarray:
+        """Each case's count, which is 1 where the table gives none."""
+        return np.ones(len(self.cases)) if self.counts is None else self.counts
+
+    @property
     def mass(self) -> np.ndarray:
         """Each case's count times its weight."""
-        ones = np.ones(len(self.cases))
-        return (ones if self.counts is None else self.counts) * (ones if self.weights is None else self.weights)
+        return self.repeats * (1.0 if self.weights is None else self.weights)
 
     def place(self, row: int) -> str:
         return f"{self._case(self.case_of[row])}, alternative {quoted(self.alternatives[self.alternative_of[row]])}"

@@ -21,6 +21,11 @@ from jaxchoice.numerics.orthant import MOST_DIMENSIONS
 MOST_CORRELATED_ALTERNATIVES = 30
 
 
+def label_keys(labels: pd.Index) -> np.ndarray:
+    """A hash of each label's text."""
+    return np.asarray(pd.util.hash_array(labels.astype(str).to_numpy(object)))
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     data: ChoiceData
@@ -64,8 +69,7 @@ class Sample:
     @cached_property
     def nobs(self) -> int:
         """Cases with their counts, without those that have no weight."""
-        counts = np.ones(len(self.data.cases)) if self.data.counts is None else self.data.counts
-        return int(self.hosts.sum(counts @ (self.data.mass > 0)))
+        return int(self.hosts.sum(self.data.repeats @ (self.data.mass > 0)))
 
     def spread_over(self, devices: Sequence[Any] | None) -> Self:
         """With several hosts, this is one host's part of the cases."""
@@ -78,9 +82,7 @@ class Sample:
                     "every host's data must have the same alternatives, the same levels and the same roles"
                 )
             for labels in (self.clusters, self.data.person):
-                if labels is not None and hosts.overlap(
-                    pd.util.hash_array(labels.unique().astype(str).to_numpy(object))
-                ):
+                if labels is not None and pd.Index(hosts.pooled(label_keys(labels.unique()))).has_duplicates:
                     raise InputError(f"one {labels.name} has cases on two hosts: split the data by {labels.name}")
         return replace(self, hosts=hosts)
 

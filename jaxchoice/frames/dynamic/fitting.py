@@ -129,7 +129,7 @@ def _has_repeats(sample: Sample, clusters: pd.Index | None) -> bool:
     counted = sample.data.mass > 0
     if (n_clusters := clusters[counted].nunique()) == 1 and sample.clusters is not None:
         raise InputError(f"column {cells.quoted(clusters.name)} has one value, and clusters need at least two")
-    return bool(1 < n_clusters < (counted.sum() if sample.data.counts is None else sample.data.counts[counted].sum()))
+    return bool(1 < n_clusters < sample.data.repeats[counted].sum())
 
 
 def _last_weight_scale(rows: Rows, effective: np.ndarray) -> float:

@@ -21,6 +21,7 @@ from jaxchoice.frames.dynamic.updating import updated
 from jaxchoice.frames.predictions import ProbitScenario, Scenario
 from jaxchoice.frames.results import Fit
 from jaxchoice.frames.text import Summary
+from jaxchoice.numerics.differences import from_base
 from jaxchoice.numerics.gaussian import Gaussian, Information
 from jaxchoice.posterior.predictive import Forecast
 
@@ -96,8 +97,7 @@ class DynamicFit(Fit):
     def error_cov_from_base(self) -> pd.DataFrame:
         """The covariance of the errors' differences from the base alternative."""
         others = self.coding.alternatives.delete(self.coding.base)
-        contrast = np.insert(np.eye(len(others)), self.coding.base, -1, 1)
-        return pd.DataFrame(contrast @ self.walk.error_cov @ contrast.T, others, others)
+        return pd.DataFrame(from_base(self.walk.error_cov, self.coding.base), others, others)
 
     def paths(self, kind: str = "smoothed") -> pd.DataFrame:
         """(time, parameter) × ["mean", "sd"], given all the data, or if "filtered" the data up to each time."""

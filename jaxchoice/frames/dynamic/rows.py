@@ -25,9 +25,8 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, sample: Sample, to_user: np.ndarray, period: np.ndarray, clusters: pd.Index | None) -> Self:
         data, covariates = sample.data, sample.design.covariates @ to_user
-        counts = np.ones(len(period)) if data.counts is None else data.counts
         labels = None if clusters is None else clusters.to_numpy()
-        return cls(covariates, sample.tiers, period, counts, data.weights, data.cases.to_numpy(), labels)
+        return cls(covariates, sample.tiers, period, data.repeats, data.weights, data.cases.to_numpy(), labels)
 
     @property
     def mass(self) -> np.ndarray:

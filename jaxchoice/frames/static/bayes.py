@@ -18,6 +18,7 @@ from jaxchoice.frames.scaling import PRIOR_SD, standardize
 from jaxchoice.frames.static.result import StaticFit
 from jaxchoice.frames.static.specification import Specification
 from jaxchoice.frames.static.statistics import Statistics, chance_log_likelihood, outcome_checksum
+from jaxchoice.numerics.differences import from_base
 from jaxchoice.observations import Observations
 from jaxchoice.posterior.ep import EP
 from jaxchoice.posterior.sampling import ExactSUN
@@ -58,8 +59,7 @@ def fit_bayesian(
     if posterior.status == Status.COLLAPSED:
         raise ConvergenceError("too few of the posterior's draws carry weight: use more draws, or method 'ep'")
 
-    contrast = np.insert(np.eye(n - 1), base, -1, 1)
-    root = np.linalg.cholesky(contrast @ errors @ contrast.T)
+    root = np.linalg.cholesky(from_base(errors, base))
     scale = 1 if independent_errors else 1 / root[0, 0]
     family = specification.build(sample.coding)[0]
     assert isinstance(family, ProbitFamily)

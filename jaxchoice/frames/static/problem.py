@@ -16,7 +16,7 @@ from jaxchoice.estimation.stages import beat_another
 from jaxchoice.frames.cells import quoted
 from jaxchoice.frames.coding import Design
 from jaxchoice.frames.formula import Part
-from jaxchoice.frames.sample import Sample
+from jaxchoice.frames.sample import Sample, label_keys
 
 
 def covariates_of(design: Design) -> Covariates:
@@ -45,7 +45,17 @@ def cases_of(sample: Sample, family: Family) -> Cases:
             f"case {quoted(sample.data.cases[deep.argmax()])} says more than which is best, and under a nested logit a"
             " ranking is no product of best choices: keep only first choices, or use model 'mixed' or 'probit'"
         )
-    return Cases(covariates_of(sample.design), tiers, sample.mass, sample.hosts)
+    covariates = covariates_of(sample.design)
+    keys = _maker_keys(sample, covariates) if isinstance(family, MixedFamily) else None
+    return Cases(covariates, tiers, sample.mass, sample.hosts, keys)
+
+
+def _maker_keys(sample: Sample, covariates: Covariates) -> np.ndarray:
+    """A hash of each case's person. Without people it is of the case itself, since identical ones may be merged."""
+    if sample.data.person is not None:
+        return label_keys(sample.data.person)
+    content = np.column_stack([covariates.values.reshape(-1, len(sample.tiers)).T, sample.tiers])
+    return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(content), index=False))
 
 
 def centre(covariates: Covariates, sample: Sample, fixed: np.ndarray, random: dict[str, str]) -> np.ndarray:
@@ -82,15 +92,13 @@ class Grouping(NamedTuple):
 
 
 def grouping_of(sample: Sample, family: Family) -> Grouping:
-    data = sample.data
-    counts = np.ones(len(data.cases)) if data.counts is None else data.counts
+    data, counts = sample.data, sample.data.repeats
     weights = np.ones(len(counts)) if data.weights is None else data.weights * sample.weight_scale
     clusters = None if sample.clusters is None else pd.factorize(sample.clusters)[0]
     if clusters is not None and Units(counts, weights, clusters).n_clusters(sample.hosts) < 2:
         raise InputError(f"column {quoted(getattr(sample.clusters, 'name', None))} has only one cluster")
     if data.person is None or not isinstance(family, MixedFamily):
         return Grouping(data.cases, Units(counts, weights, clusters), None)
-    # An order that is not the rows' gives each person the same draws, however the table is sorted.
     person, _ = pd.factorize(data.person.astype(str), sort=True)
     first = np.unique(person, return_index=True)[1]
 

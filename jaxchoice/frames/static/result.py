@@ -27,6 +27,7 @@ from jaxchoice.frames.static.specification import Specification
 from jaxchoice.frames.static.statistics import ChiSquaredTest, Statistics, likelihood_ratio_test, wald_test
 from jaxchoice.frames.static.summary import summarize
 from jaxchoice.frames.text import Summary
+from jaxchoice.numerics.differences import from_base
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,8 +152,8 @@ class StaticFit(Fit):
         if not isinstance(self.family, ProbitFamily):
             raise InputError(f"only a probit has an error covariance, and this model is {self.model!r}")
         root, base = self.family.root(self._shape), self.coding.base
-        differences, others = np.delete(root - root[base], base, 0), self.coding.alternatives.delete(base)
-        return pd.DataFrame(differences @ differences.T, others, others)
+        others = self.coding.alternatives.delete(base)
+        return pd.DataFrame(from_base(root @ root.T, base), others, others)
 
     def lr_test(self, other: "StaticFit") -> ChiSquaredTest:
         """The likelihood-ratio test between two fits to the same data, of which one is a special case of the other."""
