@@ -125,6 +125,14 @@ def test_float32_is_right_to_its_accuracy():
     np.testing.assert_allclose(single, jc.log_orthant(mean, cov), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("mean", [[1e20, 0, 0], [-300, -290, -310, -300, -280]])
+def test_float32_gradients_far_out(mean):
+    mean, cov, gradient = np.array(mean, float), np.eye(len(mean)) + 0.3, jax.jit(jax.grad(jc.log_orthant))
+    np.testing.assert_allclose(
+        gradient(mean.astype(np.float32), cov.astype(np.float32)), gradient(mean, cov), rtol=1e-3
+    )
+
+
 @pytest.mark.parametrize(
     ("mean", "cov", "message"),
     [

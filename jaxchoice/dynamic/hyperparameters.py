@@ -70,6 +70,11 @@ class Coordinates:
         }
         return {name: sizes[name] for name in NAMES if name in self.free}
 
+    @property
+    def longest_move(self) -> np.ndarray:
+        """In a first trial. It keeps EP's warm start useful, and the errors off the plateau near singularity."""
+        return np.repeat([0.5 if name == "error_cov" else 1.5 for name in self.sizes], list(self.sizes.values()))
+
     def locate(self, start: DynamicProbit, point: Array) -> tuple[DynamicProbit, Array]:
         """The model at `point`, and its log prior, which peaks at `start`."""
         movers = {"error_cov": self._error_cov, "drift_cov": self._drift_cov, "transition": self._transition}

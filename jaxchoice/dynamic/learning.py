@@ -27,8 +27,6 @@ from jaxchoice.numerics.gaussian import Gaussian, Information
 from jaxchoice.observations import Inequalities, Observations
 from jaxchoice.posterior.ep import EP
 
-# No coordinate changes by more than this in a first trial, which keeps EP's warm start useful.
-_LONGEST_MOVE = 1.5
 _M_STEP_EVALUATIONS = 30
 
 
@@ -104,7 +102,9 @@ def _resume(
             value, warm = score(model, warm)
             return -value - prior_weight * log_prior, warm
 
-        return partial(lbfgs.advance, jax.value_and_grad(loss, has_aux=True), curvature, longest_move=_LONGEST_MOVE)
+        return partial(
+            lbfgs.advance, jax.value_and_grad(loss, has_aux=True), curvature, longest_move=coordinates.longest_move
+        )
 
     def em_step(search: lbfgs.Search) -> lbfgs.Search:
         """The E-step at the last M-step's answer, and the next M-step, whose move is kept as the direction."""

@@ -1,4 +1,4 @@
-"""Gaussian beliefs and the Gaussian factors that update them. No covariance is inverted, so any may be singular."""
+"""Gaussian beliefs and the Gaussian factors that update them. Updates invert no covariance, so any may be singular."""
 
 from typing import NamedTuple
 
@@ -74,6 +74,13 @@ def condition_each(priors: Gaussian, factor: Information) -> tuple[Gaussian, Arr
     """`condition` for many means `[count, p]` that share one covariance."""
     shared = Gaussian(0, None)  # type: ignore[arg-type]
     return jax.vmap(condition, (shared, None), (shared, 0))(priors, factor)
+
+
+def log_density(belief: Gaussian, points: Array) -> Array:
+    """At `points [..., p]`, for a covariance that is not singular."""
+    root = linear.cholesky(belief.cov)
+    white = dot(points - belief.mean, linear.inverse(root).T)
+    return -jnp.sum(white**2 + jnp.log(2 * jnp.pi * diagonal(root) ** 2), -1) / 2
 
 
 def log_factor(factor: Information, points: Array) -> Array:

@@ -7,12 +7,11 @@ Averaging that is smooth, so it converges faster than counting and can be differ
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import ndtri
 
 from jaxchoice.numerics import linear
 from jaxchoice.numerics.arrays import dot
 from jaxchoice.numerics.differences import contrast_basis
-from jaxchoice.numerics.normal import cdf
+from jaxchoice.numerics.normal import cdf, quantile
 from jaxchoice.numerics.rules import SOBOL_BITS, sobol_replicates
 
 REPLICATES = 8
@@ -35,7 +34,7 @@ def sampled_ranks(mean: Array, cov: Array, present: Array, top: int, points: int
     @jax.checkpoint
     def within_top(cells: Array) -> Array:
         """P(rank ≤ r) for r up to `top`, but below n, averaged over a chunk of points."""
-        z = ndtri((cells.astype(dtype) + 0.5) / 2**SOBOL_BITS)
+        z = quantile((cells.astype(dtype) + 0.5) / 2**SOBOL_BITS)
         values = mean[:, None] + dot(colour, z)
         expected = values - dot(whiten, z) / precision
         key = jnp.where(present[:, None], values, -jnp.inf)

@@ -61,7 +61,7 @@ def _stretched(memory: Any, scale: Array) -> Any:
     )
 
 
-def advance(objective: Objective, curvature: Callable[[Array], Array], search: Search, longest_move: float) -> Search:
+def advance(objective: Objective, curvature: Callable[[Array], Array], search: Search, longest_move: Any) -> Search:
     """Evaluate the next trial, then accept it or choose another. A first trial stays within `longest_move`.
 
     `curvature` guesses the diagonal of the Hessian at a point, and the memory corrects that guess.
@@ -91,7 +91,7 @@ def advance(objective: Objective, curvature: Callable[[Array], Array], search: S
         warm=warm,
         memory=_stretched(memory, 1 / scale),
         direction=-direction,
-        step=1 / jnp.max(jnp.abs(direction) / longest_move, initial=1),
+        step=1 / jnp.max(jnp.abs(direction) / longest_move.astype(point.dtype), initial=1),
         bracket=jnp.array([0, jnp.inf], point.dtype),
         trials=0 * search.trials,
         evaluations=search.evaluations + 1,

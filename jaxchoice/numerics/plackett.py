@@ -42,11 +42,11 @@ def _pair_cdf(x: Array, r: Array) -> Array:
     """Integrates over `w`, with `w⁴ = (1 - |r|) / (1 + |r|)`: that crowds the nodes where `|r|` nears 1."""
     sign = jnp.where(r < 0, -1, 1).astype(r.dtype)
     end = jnp.sqrt(jnp.sqrt((1 - sign * r) / (1 + sign * r)))
-    along, across = (small.stored((x[0] + side * x[1]) ** 2 / 8) for side in (sign, -sign))
+    along, across = (small.stored(x[0] + side * x[1]) for side in (sign, -sign))
     w = end + (1 - end) * _nodes(along)
     ratio = w**4
     shared = 1 / (ratio * (1 + ratio))
-    exponent = (1 + ratio) * (along + across * (1 + ratio) * shared)
+    exponent = (1 + ratio) * (along**2 + across**2 * (1 + ratio) * shared) / 8
     integral = _integral(w * ratio * shared * jnp.exp(-exponent))
     apart = cdf(x)
     return apart[0] * apart[1] + sign * (1 - end) * integral * (2 / math.pi)

@@ -89,7 +89,8 @@ def _orthant_estimate_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -
     """Autodiff would sum over the nodes at each step back. Here one product does so at the end, in half the time."""
     mean, chol, tilt, rule = primals
     value, walk = _estimate(mean, chol, tilt, rule, None)
-    share, scale = small.stored(rule.weights * jnp.exp(walk.log_weights - value)), jnp.diagonal(chol)
+    # Dividing by the value instead would lose digits in a tail.
+    share, scale = small.stored(jax.nn.softmax(walk.log_weights + jnp.log(rule.weights))), jnp.diagonal(chol)
     coupling = jnp.tril(chol, -1) / scale[:, None]  # margins = mean / scale + tilt + coupling @ x
 
     def retreat(by_draws: Array, row: Any) -> tuple[Array, Array]:

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.stats import multivariate_normal
 from jax.typing import ArrayLike
 
 from jaxchoice.errors import ConvergenceError, InputError
@@ -93,7 +92,9 @@ class SUN:
 def _log_prob(sun: SUN, value: Array) -> Array:
     gain = linear.solve(sun.omega, sun.cross_cov)[0]
     skew = batched_log_orthant(sun.gamma + dot(value - sun.xi, gain), sun.gamma_cov - dot(sun.cross_cov.T, gain))
-    return multivariate_normal.logpdf(value, sun.xi, sun.omega) + skew - batched_log_orthant(sun.gamma, sun.gamma_cov)
+    return (
+        gaussian.log_density(Gaussian(sun.xi, sun.omega), value) + skew - batched_log_orthant(sun.gamma, sun.gamma_cov)
+    )
 
 
 @jax.jit(static_argnames="count")
