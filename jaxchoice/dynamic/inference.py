@@ -26,7 +26,7 @@ FilterMethod = EP | ADF | ParticleFilter | ExactSUN
 _SAMPLERS: dict[type, Any] = {ADF: adf.run, ParticleFilter: particles.run, ExactSUN: exact.run}
 
 
-@compiled(static_argnames=("smoothed", "traced"))
+@compiled(static_argnames=("smoothed", "traced"), small_kernels=True)
 def _solve(model: DynamicProbit, data: Inequalities, n_periods: int, method: EP, smoothed: bool, traced: bool) -> Any:
     """For a padded series. Only `traced` input can be asked for derivatives, which need all sites kept."""
     model, valid = prepared(model, data.design)
