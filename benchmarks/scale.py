@@ -128,12 +128,9 @@ def parallel_smoother(lengths=(100, 1000, 10_000)):
     for length in lengths:
         design = rng.normal(size=(length, P, 10))
         sites = jax.device_put(Information(design @ design.mT, rng.normal(size=(length, P))))
+        times = {"sequential": timed(partial(in_turn, model, sites)), "parallel": timed(partial(at_once, model, sites))}
         gaps = jax.tree.map(lambda a, b: float(abs(a - b).max()), in_turn(model, sites), at_once(model, sites))
-        figures[f"{length} periods"] = {
-            "sequential": timed(partial(in_turn, model, sites)),
-            "parallel": timed(partial(at_once, model, sites)),
-            "gap": max(gaps),
-        }
+        figures[f"{length} periods"] = times | {"gap": max(gaps)}
     return figures
 
 

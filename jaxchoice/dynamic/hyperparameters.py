@@ -18,6 +18,7 @@ from jaxchoice.observations import Inequalities
 NAMES = ("error_cov", "drift_cov", "transition")
 LOG_DRIFT_SD = 3.0
 _TRANSITION_SD = 0.5
+_LEAST_NOISE = 0.05  # as a share of the errors' variance; it bounds the guessed curvature
 
 
 class Moved(NamedTuple):
@@ -112,7 +113,7 @@ class Coordinates:
         basis, shear, scales = self._factors(start, point)
         root = dot(basis, shear * scales)
         cov = dot(root, root.T)
-        noise = jnp.trace(centred_form(cov, n)) / d * jnp.diag(1 / presence - 0.95).astype(cov.dtype)
+        noise = jnp.trace(centred_form(cov, n)) / d * jnp.diag(1 / presence - 1 + _LEAST_NOISE).astype(cov.dtype)
         precision = linear.inverse(cov + difference_form(noise, n))
         rows, columns = (jnp.sum(part * dot(precision, part), 0) for part in (basis, root))
         by_scale = 2 * dot(columns**2, contrast_basis(d).astype(cov.dtype) ** 2)

@@ -76,7 +76,8 @@ def iterate(
     # Constants would all be ready to fill at once, and XLA would wake a second thread for them.
     still = jax.tree.map(lambda leaf: 0 * leaf, like)
     one = 1 + _corner(jax.tree.leaves(still)[0])
-    first = _Loop(start, still, jnp.inf + one, one, one, jnp.array(0 if primed else -1, jnp.int32))
+    unknown = jnp.inf + one  # XLA may multiply a product out, to NaN
+    first = _Loop(start, still, unknown, one, one, jnp.array(0 if primed else -1, jnp.int32))
     last = lax.while_loop(lambda loop: (loop.size > tolerance) & (loop.turns < limit), advance, first)
     return Iterate(last.state, last.turns, last.size <= tolerance)
 

@@ -13,7 +13,7 @@ from jaxchoice.numerics.arrays import dot
 
 UNROLLED = 8
 _MOST_TERMS = 12  # in a product that is written out
-_MOST_ELIMINATED = 16  # beyond this size, one LAPACK call for each matrix is faster
+_MOST_ELIMINATED = 16  # up to about this size, a LAPACK call is mostly overhead
 
 
 def merge_batch(tree: Any) -> Any:

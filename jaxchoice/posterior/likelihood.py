@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxchoice.numerics import linear, normal, plackett, rules, sequential, tilting
+from jaxchoice.numerics import linear, normal, plackett, rules, sequential, small, tilting
 from jaxchoice.numerics.arrays import dot
 from jaxchoice.numerics.orthant import is_sampled, switch_off
 from jaxchoice.numerics.weights import log_mean
@@ -52,7 +52,9 @@ def log_likelihoods(
             return estimated()
         if len(levels) == 1:
             return count * normal.log_cdf(means[0] / jnp.sqrt(cov[0, 0]))
-        log_probability, _, _, trusted = plackett.orthant_terms(means, cov)
+        # XLA vectorises the nodes' loops only if each draw has its own covariance.
+        each = small.stored(cov + 0 * means)
+        log_probability, _, _, trusted = plackett.orthant_terms(means, each)
         return jnp.where(trusted, count * log_probability, lax.cond(trusted.all(), lambda: zeros, estimated))
 
     def add(index: Array, total: Array) -> Array:
