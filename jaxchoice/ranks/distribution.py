@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxchoice.errors import InputError
 from jaxchoice.models.base import ChoiceModel
 from jaxchoice.numerics.arrays import checked_count, lifted
+from jaxchoice.numerics.compiling import compiled
 from jaxchoice.numerics.sharding import mesh_of
 from jaxchoice.ranks.paths import Options, Path, choose_path
 from jaxchoice.ranks.population import spread_ranks
@@ -36,9 +37,12 @@ def estimate(replicates: Array, axis: int, with_error: bool) -> Any:
     return (mean, standard_error(replicates, axis)) if with_error else mean
 
 
-@jax.jit(static_argnames="with_error")
 def _ranks(model: ChoiceModel, available: Array, path: Path, with_error: bool) -> Any:
     return estimate(replicated_ranks(model, available, path), -3, with_error)
+
+
+_ranks_by_recursion = compiled(("with_error",), small_kernels=True)(_ranks)
+_ranks_otherwise = jax.jit(_ranks, static_argnames="with_error")
 
 
 def planned(model: ChoiceModel, available: Any, top: int | None, options: Options) -> Path:
@@ -84,7 +88,8 @@ def rank_probabilities(
     if (mesh := mesh_of(devices)) is not None:
         replicates = spread_ranks(replicated_ranks, model, offered, path, mesh)
         return spoiled(estimate(replicates, -3, return_error), factor)
-    return spoiled(_ranks(model, offered, path, return_error), factor)
+    ranks = _ranks_by_recursion if path.kind == "recursion" else _ranks_otherwise
+    return spoiled(ranks(model, offered, path, return_error), factor)
 
 
 def second_best_probabilities(model: ChoiceModel, available: ArrayLike | None = None, **options: Any) -> Array:

@@ -50,7 +50,7 @@ class Path:
     def cost(self, n: int) -> int:
         """Roughly how many numbers one model keeps busy."""
         if self.kind == "recursion":
-            return max(min(count_up_to(n, self.top - 1), 768), 3 * n * self.top, count_up_to(n, self.top - 1) // 32)
+            return max(min(count_up_to(n, self.top - 1), 768), 6 * n * self.top, count_up_to(n, self.top - 1) // 32)
         return n * (count_up_to(n, self.top - 1) if self.kind == "theorem" else self.nodes)
 
     def __call__(self, models: Any, available: Array) -> Array:
